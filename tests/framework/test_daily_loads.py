@@ -400,17 +400,22 @@ def test_a_backfill_resumes_and_later_days_follow_one_that_changed(local):
     assert local.rows("total") == ["3"]
     with pytest.raises(JobError, match="Undo that first"):
         local.undo(local.runs()[-1]["run_id"])
+    with pytest.raises(JobError, match="has no run"):
+        local.undo(local.runs()[0]["run_id"][:13])
     assert len(local.undo(local.runs()[0]["run_id"][:-9])) == 4
     assert local.rows("total") == ["3"]
 
 
 def test_what_is_kept_for_undo_is_the_changed_rows_for_a_week(local):
-    local.declare(LOAD)
+    local.declare(LOAD, replace(SUM, transform=lambda o: o.agg(F.min("amount").alias("amount"))))
     local.put("1.csv", *(f"{n},1,1" for n in range(100)))
     local.load()
     local.put("2.csv", "1,2,2", "2,1,1")
     local.load()
-    kept = "SELECT _number FROM _history._changes_of_orders"
+    kept = (
+        "SELECT _number FROM _history._added_to_orders "
+        "UNION ALL SELECT _number FROM _history._removed_from_orders"
+    )
     assert local.query(kept) == [(2,), (2,)]
 
     local.query("UPDATE _history.runs SET published_at = published_at - INTERVAL 8 DAYS")
@@ -419,6 +424,30 @@ def test_what_is_kept_for_undo_is_the_changed_rows_for_a_week(local):
     local.put("3.csv", "200,1,1")
     local.load()
     assert local.query(kept) == [(3,)]
+
+
+@pytest.mark.parametrize("rule", [Append(), Snapshot(), Replace(["id"], files="versions")])
+def test_undo_goes_back_through_runs_of_equal_rows(local, rule):
+    chance, states = random.Random(1), []
+    local.declare(Pipeline(table=table("events", rule, "id!", "amount")))
+    for number in range(8):
+        rows = [f"{chance.randrange(2)},{chance.choice(['', 1])}" for _ in range(3 + number)]
+        local.put(f"{number}.csv", *rows)
+        local.load(f"{number}.csv", allow_loss=True)
+        states.append(local.rows())
+    for before in reversed([[], *states[:-1]]):
+        local.undo()
+        assert local.rows() == before
+
+
+def test_undo_does_not_guess_between_rows_that_share_a_hash(local):
+    local.declare(Pipeline(table=table("events", Append(), "id", "amount NUMERIC")))
+    for name, amount in [("1.csv", "0"), ("2.csv", "-0.000000001")]:
+        local.put(name, f"1,{amount}")
+        local.load()
+    with pytest.raises(JobError, match="cannot be told from the others"):
+        local.undo()
+    assert len(local.rows()) == 2
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,7 +1,4 @@
-"""Publishing to a DuckDB file, and taking a run back there.
-
-The rows that a run adds and removes are kept beside the records, for as long as it can be undone.
-"""
+"""Publishing to a DuckDB file, and taking a run back there."""
 
 from __future__ import annotations
 
@@ -13,15 +10,14 @@ from pathlib import Path
 
 from infra.model import Column, Table
 from job.framework import storage
-from job.framework.destinations import duckdb_history, duckdb_schema
+from job.framework.destinations import duckdb_changes, duckdb_history, duckdb_schema
 from job.framework.destinations.base import Published, Staged
+from job.framework.destinations.duckdb_changes import row_id
 from job.framework.destinations.duckdb_history import (
     RECORDS,
-    SCHEMA,
     Database,
     connected,
     literal,
-    measure,
     quoted,
     stored_tables,
 )
@@ -29,12 +25,10 @@ from job.framework.destinations.files import writing
 from job.framework.destinations.guards import refuse_sample
 from job.framework.destinations.options import WriteOptions
 from job.framework.destinations.publication import Publication, action_and_rule
-from job.framework.destinations.records import UNDO_DAYS, Origin, Overtaken, Stored
-from job.framework.destinations.rules import REPLACE_ALL, Rule, Write, all_of
+from job.framework.destinations.records import Origin, Overtaken, Stored
+from job.framework.destinations.rules import REPLACE_ALL, Rule, Write
 from job.framework.signals import hold_signals
 from job.framework.storage.local import locked, work_folder
-
-_KEPT = "_changes_of_"
 
 
 @dataclass(frozen=True)
@@ -119,7 +113,7 @@ class DuckDbFile:
         touches = write.is_supplied(shared) if shared else str(rule.group is not None)
         database.execute(
             f"CREATE TEMP {'TABLE' if shared else 'VIEW'} _touched AS "
-            f"SELECT {_row_id(write, '_old')} AS _row_id, * {write.stored_rows()} AND {touches}"
+            f"SELECT {row_id(write)} AS _row_id, * {write.stored_rows()} AND {touches}"
         )
         name = table.name.lower()
         return Publication.of(staged, write, stored, action, name, self.name, bool(migration))
@@ -137,22 +131,7 @@ def undo(path: Path, table: str, seen: Stored, run_id: str, *, preview: bool) ->
             raise Overtaken(where)
         run, columns = stored.standing[-1], duckdb_schema.stored_columns(database, table)
         write = Write(columns, REPLACE_ALL, DuckDbDialect(quoted(table)))
-        listed, kept = write.listed(), f"FROM {_kept(table)} AS _new WHERE _number = {run.number}"
-        names = [quoted(column.name) for column in columns]
-        same = all_of(f"_old.{name} IS NOT DISTINCT FROM _new.{name}" for name in names)
-        # As a subquery, this would group the whole table.
-        were_added = f"SEMI JOIN (SELECT * {kept} AND _is_added) AS _new ON {same}"
-        before = (
-            f"(SELECT {listed} FROM _touched EXCEPT ALL SELECT {listed} {kept} AND _is_added) "
-            f"UNION ALL SELECT {listed} {kept} AND NOT _is_added"
-        )
-        if not run.rows_before:
-            were_added, before = "", f"SELECT {listed} FROM _touched LIMIT 0"
-        stored_rows = f"FROM {write.dialect.target} AS _old {were_added}"
-        touched = f"SELECT {_row_id(write, '_old')} AS _row_id, _old.* {stored_rows}"
-        database.execute(f"CREATE TEMP TABLE _touched AS {touched}")
-        database.execute(f"CREATE TEMP TABLE _staged AS {before}")
-        database.execute(f"DELETE {kept}")
+        duckdb_changes.stage_undo(database, write, run)
         return Publication(write, stored, "undo", table, where, run_id, Origin(undoes=run.run_id))
 
     return _transaction(path, prepare, shows=preview, commits=not preview)
@@ -188,8 +167,8 @@ def _transaction(
                 published = publication.previewed(counts, rows)
             if not commits:
                 return published
-            _forget_expired(database)
-            _apply(database, publication, counts)
+            duckdb_changes.forget_expired(database)
+            duckdb_changes.apply(database, publication, counts)
             moment = duckdb_history.seal(database, {*sealed, publication.name})
             hold_signals(publication.where)
             database.commit()
@@ -198,71 +177,3 @@ def _transaction(
         duckdb_history.set_time(file, moment)
         file.rename(path)
         return published
-
-
-def _apply(database: Database, publication: Publication, counts: Sequence[int]) -> None:
-    """By delete and insert: an update rewrites a whole row group, and a few would be the table."""
-    write, stored, name = publication.write, publication.stored, publication.name
-    target, listed, kept = write.dialect.target, write.listed(), _kept(name)
-    # After another program's change, or a migration, no earlier run can be undone.
-    follows = bool(stored.records) and stored.is_as_left and not publication.has_migrated
-    if not follows:
-        database.execute(
-            f"CREATE OR REPLACE TABLE {kept} AS "
-            f"SELECT 0::BIGINT AS _number, TRUE AS _is_added, * FROM {target} LIMIT 0"
-        )
-    if stored.rows:
-        old = f"SELECT _old._row_id, FALSE, {write.listed('_old')}"
-        named = f"SELECT NULL AS _row_id, TRUE AS _is_added, {write.listed('_new')}"
-        changes = [f"{named} {write.inserted_rows()}"]
-        if deleted := write.deleted_rows():
-            changes.append(f"{old} {deleted}")
-        if updated := write.updated_rows():
-            new = f"SELECT NULL, TRUE, {write.listed('_new', kept_from='_old')}"
-            changes += [f"{old} {updated}", f"{new} {updated}"]
-        database.execute(f"CREATE TEMP TABLE _changes AS {' UNION ALL '.join(changes)}")
-        if deleted or updated:
-            gone = f"{_row_id(write, '_old')} IN (SELECT _row_id FROM _changes WHERE NOT _is_added)"
-            database.execute(f"DELETE {write.stored_rows()} AND {gone}")
-        added = "FROM _changes WHERE _is_added"
-        if publication.staged:
-            database.execute(
-                f"INSERT INTO {kept} BY NAME "
-                f"SELECT {stored.runs + 1} AS _number, * EXCLUDE (_row_id) FROM _changes"
-            )
-    else:  # emptying the table undoes this, so nothing is kept
-        added = write.new_rows()
-    database.execute(f"INSERT INTO {target} ({listed}) SELECT {listed} {added}")
-    rows, mark = measure(database, name, stored if follows and stored.rows else None, "_changes")
-    spelt = {
-        "rows_after": rows,
-        "mark": f"'{mark}'",
-        "origin": literal(publication.origin.to_text()),
-    }
-    database.execute(publication.record(counts, spelt))
-
-
-def _forget_expired(database: Database) -> None:
-    """Only the runs that have expired since the last one can have rows left."""
-    end = f"published_at + INTERVAL {UNDO_DAYS} DAYS"
-    expired = database.execute(
-        f"SELECT table_name, MAX(number) FROM {RECORDS} WHERE {end} < now() "
-        f"AND {end} >= (SELECT MAX(published_at) FROM {RECORDS}) "
-        f"AND '{_KEPT}' || table_name IN (SELECT table_name FROM duckdb_tables()) GROUP BY ALL"
-    ).fetchall()
-    for name, number in expired:
-        database.execute(f"DELETE FROM {_kept(name)} WHERE _number <= {number}")
-
-
-def _row_id(write: Write, row: str) -> str:
-    """A column named rowid hides DuckDB's own. The whole row serves too: equal rows go together."""
-    is_hidden = any(column.name.lower() == "rowid" for column in write.columns)
-    return (
-        write.dialect.json(row, [each.name for each in write.columns])
-        if is_hidden
-        else f"{row}.rowid"
-    )
-
-
-def _kept(table: str) -> str:
-    return f"{SCHEMA}.{quoted(_KEPT + table.lower())}"

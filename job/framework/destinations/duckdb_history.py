@@ -141,28 +141,29 @@ def column_types(database: Database, table: str) -> list[tuple[str, str, bool]]:
     ).fetchall()
 
 
+def row_hash(database: Database, table: str) -> str:
+    # DuckDB gives a null, an empty list and a list of one null the same hash.
+    values = [
+        quoted(name) + "::VARCHAR" * (kind[-1] in ")]" and "DECIMAL" not in kind[:7])
+        for name, kind, _ in column_types(database, table)
+    ]
+    return f"(hash(hash({', '.join(values)})) >> 1)::BIGINT"
+
+
 def measure(
     database: Database, table: str, since: Stored | None = None, changes: str = ""
 ) -> tuple[int, str | None]:
     """The number of rows, and a mark that holds the sum of their hashes.
 
-    That of a table which has changed `since` follows from the `changes`, without a scan.
+    If the table has changed `since`, these follow from `changes`: a query for signs and hashes.
     """
     if not (columns := column_types(database, table)):
         return 0, None
-    # DuckDB gives a null, an empty list and a list of one null the same hash.
-    values = [
-        quoted(name) + "::VARCHAR" * (kind[-1] in ")]" and "DECIMAL" not in kind[:7])
-        for name, kind, _ in columns
-    ]
-    rows, total, sign, source = 0, 0, "1", quoted(table)
-    if since and since.mark:
-        rows, total = since.rows, int(since.mark.partition(" ")[2])
-        sign, source = "IF(_is_added, 1, -1)", changes
-    hashed = f"hash(hash({', '.join(values)}))"
-    more_rows, more = database.execute(
-        f"SELECT SUM({sign}), SUM({sign} * ({hashed} >> 1)::BIGINT) FROM {source}"
-    ).fetchall()[0]
+    rows, total = (since.rows, int(str(since.mark).partition(" ")[2])) if since else (0, 0)
+    changes = changes or f"SELECT 1, {row_hash(database, table)} FROM {quoted(table)}"
+    ((more_rows, more),) = database.execute(
+        f"SELECT SUM(sign), SUM(sign * hash) FROM ({changes}) AS _changes(sign, hash)"
+    ).fetchall()
     return rows + (more_rows or 0), f"{zlib.crc32(repr(columns).encode()):x} {total + (more or 0)}"
 
 

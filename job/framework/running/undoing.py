@@ -1,6 +1,7 @@
 """A warehouse's past runs, and taking one back."""
 
 import datetime as dt
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ def undo(history: History, run_id: str | None, *, preview: bool) -> Iterator[Fac
         raise JobError(f"{history.name} has no run to undo.")
     wanted = run_id or every[0].run_id
     # The days of a backfill have its id, with their own at the end.
-    runs = [each for each in every if wanted in (each.run_id, each.run_id[:-9])]
+    runs = [each for each in every if wanted in (each.run_id, re.sub(r"-\d{8}$", "", each.run_id))]
     if not runs and (own := [each for each in every if each.table_name == wanted]):
         raise JobError(f"Give a run's id, not a table. The last of {wanted} is {own[0].run_id}.")
     if not runs:
