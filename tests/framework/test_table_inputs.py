@@ -14,11 +14,13 @@ from job.framework.destinations.options import WriteOptions
 from job.framework.engines.choice import Engine
 from job.framework.errors import JobError
 from job.framework.options import RunOptions
+from job.framework.running import skipping
 from job.framework.running.runner import Runner
 from job.framework.warehouses import bigquery_tables, duckdb_tables
 from job.framework.warehouses.base import as_declared
 from job.framework.warehouses.choice import warehouse_at
 from job.pipeline import Pipeline
+from tests.framework.daily import Project, table
 from tests.framework.destinations.bigquery_runs import EVERY_TYPE, EVERY_VALUE, stage
 from tests.framework.running import read_lines
 
@@ -118,6 +120,7 @@ def total(file, tmp_path, monkeypatch):
         return read_lines(writing.to)[0]["n"], asked
 
     monkeypatch.setattr(duckdb_tables.DuckDbTables, "read", spy)
+    monkeypatch.setattr(skipping, "_FEW_VALUES", 0)
     return run
 
 
@@ -148,3 +151,27 @@ def test_a_column_that_only_an_action_uses_is_read_too(jvm, total):
         return rows.agg((F.count("*") * 10 + lost).alias("n"))
 
     assert total(jvm, transform) == (21, [["group"], NAMES])
+
+
+def test_a_copy_serves_later_pipelines_until_its_table_changes(embedded, tmp_path, monkeypatch):
+    copied, real = [], duckdb_tables._copy
+    monkeypatch.setattr(duckdb_tables, "_copy", lambda *x: copied.append(x[2]) or real(*x))
+    monkeypatch.setattr(skipping, "_FEW_VALUES", 0)
+    wide, project = table("wide", Snapshot(), *"abcdef"), Project(tmp_path, monkeypatch, embedded)
+
+    def summing(number, names):
+        def transform(rows):
+            return rows.select(sum(map(F.col, names)).alias("n"))
+
+        return Pipeline(table=replace(TOTAL, name=f"t{number}"), inputs=[wide], transform=transform)
+
+    sums = [summing(*each) for each in enumerate(["a", "a", "bcd", "f", "f", "e"])]
+    project.declare(Pipeline(table=wide), *sums)
+    project.put("1.csv", "1,2,3,4,5,6")
+    for outcome in project.runner().run_all(project.selection()):
+        if outcome.pipeline == "t3":
+            project.query("UPDATE wide SET f = 60")
+
+    assert [project.rows(f"t{n}") for n in range(6)] == [["1"], ["1"], ["9"], ["6"], ["60"], ["5"]]
+    assert list(map("".join, copied)) == ["a", "abcdef", "f", "e"]
+    assert not list((tmp_path / "tmp").rglob("*.parquet"))

@@ -134,11 +134,13 @@ def stored_tables(database: Database, path: Path, tables: Sequence[str]) -> dict
 
 def column_types(database: Database, table: str) -> list[tuple[str, str, bool]]:
     """Each name, type and whether it takes nulls. None for a table that is not stored."""
-    return database.execute(
-        "SELECT column_name, data_type, is_nullable FROM duckdb_columns() "
-        "WHERE database_name = current_database() AND schema_name = 'main' "
-        f"AND lower(table_name) = {literal(table.lower())} ORDER BY column_index"
-    ).fetchall()
+    name = literal(f"_file.main.{quoted(table)}")
+    try:
+        return database.execute(
+            f'SELECT name, type, NOT "notnull" FROM pragma_table_info({name})'
+        ).fetchall()
+    except duckdb.CatalogException:
+        return []
 
 
 def row_hash(database: Database, table: str) -> str:

@@ -138,7 +138,7 @@ def execute(
             return build(scratch, progress, whole=whole)
 
     try:
-        return attempt(whole=False)
+        return attempt(whole=planned.reads_whole_tables)
     except JobError as error:
         # The transform used a column that its output's plan does not show, as in a `collect`.
         if marks_in_text(f"{error} {error.__cause__}"):

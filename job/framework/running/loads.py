@@ -26,6 +26,7 @@ class Load:
     anew: bool = False
     after_runs: int | None = None
     """How many runs the table had when `new_files` were chosen."""
+    reads_whole_tables: bool = False
     notes: Sequence[str] = ()
     why_again: str = ""
     """Why files that were loaded are read once more, and what to do if they now disagree."""

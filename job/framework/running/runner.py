@@ -22,6 +22,7 @@ from job.framework.running.skipping import NotStored, Skipping, Warehouses, writ
 from job.framework.signals import release_signals
 from job.framework.summary import Outcome, Summary
 from job.framework.warehouses.choice import warehouse_at
+from job.framework.warehouses.copies import Copies
 from job.pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -104,7 +105,9 @@ class Runner:
         unwritten: set[str] = set()  # in BigQuery, by a preview that would have changed them
         is_preview = any(each.writing.preview for each in selection.runs)
         rehearsal = storage.join(self.scratch, "rehearsal") if is_preview else None
-        warehouses = Warehouses(selection.runs, rehearsal)
+        reads = [table.name for each in selection.runs for table in each.pipeline.needs]
+        copies = Copies(storage.join(self.scratch, f"copies-{self.run_id}"), reads)
+        warehouses = Warehouses(selection.runs, rehearsal, copies)
         skipping = Skipping(selection, warehouses, self.setup)
 
         def outcome_of(options: RunOptions) -> Outcome:
@@ -133,7 +136,9 @@ class Runner:
 
         for options in selection.runs:
             release_signals()
-            yield _of_its_day(outcome_of(options), options, selection)
+            outcome = outcome_of(options)
+            copies.done_with(table.name for table in options.pipeline.needs)
+            yield _of_its_day(outcome, options, selection)
 
     def run(self, options: RunOptions) -> Summary:
         warehouses = Warehouses([options])
@@ -144,7 +149,7 @@ class Runner:
     ) -> Summary:
         for _ in range(_TRIES - 1):
             try:
-                return self._execute(load, run_id, warehouses.rehearsal)
+                return self._execute(load, run_id, warehouses)
             except Overtaken:
                 pass
             except JobError as error:
@@ -154,9 +159,9 @@ class Runner:
             finally:
                 warehouses.forget(written_by(options))
             load = warehouses.load(options, self.setup)
-        return self._execute(load, run_id, warehouses.rehearsal)
+        return self._execute(load, run_id, warehouses)
 
-    def _execute(self, load: Load, run_id: str, rehearsal: str | None) -> Summary:
+    def _execute(self, load: Load, run_id: str, warehouses: Warehouses) -> Summary:
         options, pipeline = load.options, load.options.pipeline
         if load.has_no_new_file:
             return Summary(
@@ -175,10 +180,12 @@ class Runner:
         from job.framework.reading.plan import plan_inputs
         from job.framework.running.execution import execute
 
-        how: dict[str, Any] = {"connector": self.in_batch, "rehearsal": rehearsal}
+        how: dict[str, Any] = {"connector": self.in_batch, "rehearsal": warehouses.rehearsal}
         warehouse = None
         if pipeline.needs:
-            warehouse = warehouse_at(options.source, options.dataset, **how)
+            warehouse = warehouse_at(
+                options.source, options.dataset, copies=warehouses.copies, **how
+            )
             warehouse.holdings(pipeline.needs)
         destination = destination_for(options, options.table_id, **how)
         plans = plan_inputs(options, load.new_files)

@@ -13,6 +13,10 @@ from job.framework.options import RunOptions, Selection, is_warehouse
 from job.framework.running.loads import Load, plan_load
 from job.framework.summary import Outcome
 from job.framework.warehouses.choice import history_at
+from job.framework.warehouses.copies import Copies
+
+_FEW_VALUES = 500_000
+"""These are copied in less time than it takes to find out which of them are used."""
 
 
 class NotStored(JobError):
@@ -52,8 +56,10 @@ def _needed(options: RunOptions) -> list[_Place]:
 class Warehouses:
     """What the tables of some runs hold. Each warehouse is asked once for all that is not known."""
 
-    def __init__(self, runs: Sequence[RunOptions], rehearsal: str | None = None) -> None:
-        self.rehearsal = rehearsal
+    def __init__(
+        self, runs: Sequence[RunOptions], rehearsal: str | None = None, copies: Copies | None = None
+    ) -> None:
+        self.rehearsal, self.copies = rehearsal, copies
         self._places = {
             place for each in runs for place in [written_by(each), *_needed(each)] if place
         }
@@ -86,7 +92,10 @@ class Warehouses:
         if tables:
             options = replace(options, uses_sample=_reads_samples(options, tables))
         stored = self.stored(written_by(options))
-        return plan_load(options.dated(), stored, tables, setup, as_uploaded=as_uploaded)
+        load = plan_load(options.dated(), stored, tables, setup, as_uploaded=as_uploaded)
+        values = sum(tables[each.name].rows * len(each.columns) for each in options.pipeline.tables)
+        # In BigQuery, a column is billed, and may be closed to this reader.
+        return replace(load, reads_whole_tables=values < _FEW_VALUES and not options.dataset)
 
 
 class Skipping:

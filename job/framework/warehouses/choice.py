@@ -13,6 +13,7 @@ from job.framework.destinations.records import Record, Stored
 if TYPE_CHECKING:
     from job.framework.destinations.base import Published
     from job.framework.warehouses.base import Warehouse
+    from job.framework.warehouses.copies import Copies
 
 
 class History(Protocol):
@@ -29,7 +30,12 @@ class History(Protocol):
 
 
 def warehouse_at(
-    source: str, dataset: str | None, *, connector: bool = False, rehearsal: str | None = None
+    source: str,
+    dataset: str | None,
+    *,
+    connector: bool = False,
+    rehearsal: str | None = None,
+    copies: Copies | None = None,
 ) -> Warehouse:
     if dataset:
         from job.framework.warehouses.bigquery_tables import BigQueryTables
@@ -37,7 +43,7 @@ def warehouse_at(
         return BigQueryTables(dataset, connector)
     from job.framework.warehouses.duckdb_tables import DuckDbTables
 
-    return DuckDbTables(source, rehearsal)
+    return DuckDbTables(source, rehearsal, copies)
 
 
 def history_at(source: str, dataset: str | None, rehearsal: str | None = None) -> History:
