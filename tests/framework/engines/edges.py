@@ -221,6 +221,10 @@ VALUES = {
     "texts": (pa.list_(pa.string()), [[], [None], [""], ["an", "a", "B", "é"], ["a", None, "a"]]),
     "player": (_PLAYER, _PLAYERS),
     "players": (pa.list_(_PLAYER), [[], [None], _PLAYERS, [_PLAYERS[0], None, _PLAYERS[4]]]),
+    "nines": (
+        pa.decimal128(38, 9),
+        [Decimal(f"{'-' * (n % 2)}{'9' * n}.{'9' * 9}") for n in (0, 1, *range(6, 22), 28, 29)],
+    ),
 }
 
 

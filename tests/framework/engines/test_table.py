@@ -270,13 +270,21 @@ def test_functions_and_operators(edges, sail_session, group):
 
 def test_casts(edges, sail_session):
     pairs = itertools.product(["cast", "try_cast"], VALUES, CASTS.split())
-    repeats = ("small", "tame", "amount", "digits", "iso")
+    repeats = ("small", "tame", "amount", "nines", "digits", "iso")
     cases = [
         f"{verb}({name}0 AS {to})"
         for verb, name, to in pairs
         if name not in repeats and to not in OUT_OF_PLACE.get(name, "").split()
     ]
     require_same(edges, sail_session, [sql for sql in cases if rules_used(sql) is not None])
+
+
+def test_decimals_on_both_sides_of_each_guard(edges, sail_session):
+    """Arithmetic changes its width at a power of ten, which depends on the types."""
+    others = ["nines1", "long1", "CAST(nines1 AS DECIMAL(38,2))", "1.5", f"{'9' * 25}.5"]
+    pairs = [("nines0", each) for each in others] + [("long0", "nines1"), ("rate0", "nines1")]
+    cases = [f"{one} {operator} {other}" for one, other in pairs for operator in "+-*/%"]
+    require_same(edges, sail_session, [*cases, "nines0 * nines1 * (1 - rate2)"], failures=1)
 
 
 def composed(seeded, cases, depth):

@@ -5,6 +5,7 @@ Spark's, which rounds, and fails if it does not fit.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from pyspark.sql import types as T
 
@@ -17,6 +18,10 @@ _SHORT_ENOUGH_TO_REPEAT = 200
 _WIDEST = 76
 _LEAST_SCALE = 6
 _EXACT_IN_A_DOUBLE = 15
+_ORDINARY_DIGITS = range(18, 3, -1)
+
+Size = tuple[int, int]
+"""Digits before and after the point."""
 
 
 def checked(template: str, verb: str = "CAST") -> Callable[..., str]:
@@ -44,22 +49,22 @@ def integer(operator: str) -> Callable[[Value, Value], str]:
 
 
 def decimal(operator: str) -> Callable[[Value, Value], Value]:
+    """In 128 bits, which is four times as fast as in 256, but for operands that are too large."""
+
     def rewrite(left: Value, right: Value) -> Value:
-        (whole, scale), (other_whole, other_scale) = _digits(left), _digits(right)
-        one, other = f"({whole + scale},{scale})", f"({other_whole + other_scale},{other_scale})"
-        if operator == "/":
-            places = max(_LEAST_SCALE, scale + other_whole + other_scale + 1)
-            kind = _adjusted(whole + other_scale, places)
-            return Value(_quotient("{0}", "{1}", (whole, scale), _digits(right), kind), kind)
-        size = (max(whole, other_whole) + 1, max(scale, other_scale))
-        if operator == "*":
-            size = (whole + other_whole + 1, scale + other_scale)
-        if sum(size) > V.MAX_DIGITS:
-            one, other = f"({_WIDEST},{scale})", f"({_WIDEST},{other_scale})"
-        if operator == "%":
-            size = (min(whole, other_whole), size[1])
-        exact = f"CAST({{0}} AS DECIMAL{one}) {operator} CAST({{1}} AS DECIMAL{other})"
-        return _as(exact, _adjusted(*size))
+        sizes = [_digits(left), _digits(right)]
+        kind = _adjusted(*_result_size(operator, *sizes))
+        exact = partial(_exact, operator, *sizes, kind)
+        if _digits_needed(operator, *sizes, kind) <= V.MAX_DIGITS:
+            return Value(exact(narrow=True), kind)
+        for limit in _ORDINARY_DIGITS if V.SUBQUERY not in left.sql + right.sql else ():
+            ordinary = [_digits(left, limit), _digits(right, limit)]
+            if _digits_needed(operator, *ordinary, kind) <= V.MAX_DIGITS:
+                guarded = (n for n in (0, 1) if ordinary[n] != sizes[n])
+                large = " OR ".join(f"abs({{{n}}}) >= {10**limit}BD" for n in guarded)
+                cases = f"WHEN {large} THEN {exact(narrow=False)} ELSE {exact(narrow=True)}"
+                return Value(f"CASE {cases} END", kind)
+        return Value(exact(narrow=False), kind)
 
     return rewrite
 
@@ -76,8 +81,8 @@ def decimal_average(value: Value) -> Value:
         units = f"CAST({_exact_sum(value)} * {10**scale}BD AS DOUBLE)"
         mean = f"({units} / CAST(nullif(@count[{{0}}], 0) AS DOUBLE) / 1e{scale}D)"
         return cast(Value(mean, V.DOUBLE), kind)
-    count = "nullif(@count[{0}], 0)"
-    return Value(_quotient(_exact_sum(value), count, (whole + 10, scale), (19, 0), kind), kind)
+    quotient = _exact("/", (whole + 10, scale), (19, 0), kind, narrow=False)
+    return Value(quotient.format(_exact_sum(value), "nullif(@count[{0}], 0)"), kind)
 
 
 def round_exact(value: Value, places: Value | None = None) -> Value:
@@ -145,11 +150,15 @@ def _as(sql: str, kind: T.DataType) -> Value:
     return Value(f"CAST({sql} AS {spelled(kind)})", kind)
 
 
-def _digits(value: Value) -> tuple[int, int]:
-    """Beside a decimal, an integer literal counts for as many digits as it has."""
+def _digits(value: Value, limit: int = V.MAX_DIGITS) -> Size:
+    """Beside a decimal, an integer literal counts for as many digits as it has.
+
+    `limit` is the most that a decimal is taken to have before the point.
+    """
     if value.constant is not None and value.type in (V.SHORT, V.INT, V.LONG):
         return len(str(abs(value.constant))), 0
-    return digits(value.type)
+    whole, scale = digits(value.type)
+    return whole if value.type in V.DIGITS else min(whole, limit), scale
 
 
 def _adjusted(whole: int, scale: int) -> T.DecimalType:
@@ -164,14 +173,34 @@ def _exact_sum(value: Value) -> str:
     return f"@sum[CAST({{0}} AS DECIMAL({precision},{scale}))]"
 
 
-def _quotient(
-    left: str, right: str, above: tuple[int, int], below: tuple[int, int], kind: T.DecimalType
-) -> str:
+def _result_size(operator: str, left: Size, right: Size) -> Size:
+    """By Spark's rules, before it is cut to 38 digits."""
+    (whole, scale), (other_whole, other_scale) = left, right
+    if operator == "/":
+        return whole + other_scale, max(_LEAST_SCALE, scale + sum(right) + 1)
+    if operator == "*":
+        return whole + other_whole + 1, scale + other_scale
+    wholes = min(whole, other_whole) if operator == "%" else max(whole, other_whole) + 1
+    return wholes, max(scale, other_scale)
+
+
+def _exact(operator: str, left: Size, right: Size, kind: T.DecimalType, *, narrow: bool) -> str:
+    scale = _dividend_scale(left, kind) if operator == "/" else left[1]
+    if (needed := _digits_needed(operator, left, right, kind)) > _WIDEST:
+        raise Unproven(f"a result of {needed} digits")
+    one, other = (
+        f"DECIMAL({min(whole + places, V.MAX_DIGITS) if narrow else _WIDEST},{places})"
+        for whole, places in [(left[0], scale), right]
+    )
+    return _as(f"CAST({{0}} AS {one}) {operator} CAST({{1}} AS {other})", kind).sql
+
+
+def _digits_needed(operator: str, left: Size, right: Size, kind: T.DecimalType) -> int:
+    if operator == "/":
+        return max(left[0] + _dividend_scale(left, kind) + 4 + right[1], sum(right))
+    return sum(left) + sum(right) if operator == "*" else sum(_result_size("+", left, right))
+
+
+def _dividend_scale(dividend: Size, kind: T.DecimalType) -> int:
     """Arrow cuts a quotient four places after its dividend's last, and one more is enough."""
-    scale = max(above[1], kind.scale - 3)
-    needed = above[0] + scale + 4 + below[1]
-    if needed > _WIDEST:
-        raise Unproven(f"a quotient of {needed} digits")
-    precision = V.MAX_DIGITS if max(needed, sum(below)) <= V.MAX_DIGITS else _WIDEST
-    dividend = f"CAST({left} AS DECIMAL({precision},{scale}))"
-    return f"CAST({dividend} / CAST({right} AS DECIMAL({precision},{below[1]})) AS {spelled(kind)})"
+    return max(dividend[1], kind.scale - 3)

@@ -31,6 +31,8 @@ FROM_MILLISECONDS = (
     "ELSE timestamp_micros(CAST({0} AS BIGINT) * 1000L) END"
 )
 _MIDNIGHT = cast(Value("{0}", V.DATE), V.TIMESTAMP).sql
+DAY_OF = [cast(Value(place, V.TIMESTAMP), V.DATE).sql for place in ("{0}", "{1}")]
+"""Of the first argument, and of the second."""
 WEEKDAY = "pmod(unix_date({0}) + 3, 7)"
 _DAY = "86400000000L"
 
@@ -43,6 +45,11 @@ def from_unixtime(seconds: Value, pattern: Value | None = None) -> str:
     written = patterns.date_format(seconds, pattern or V.literal("yyyy-MM-dd HH:mm:ss", V.STRING))
     whole = cast(Value("{0}", seconds.type), V.LONG).sql
     return written.replace("{0}", FROM_SECONDS.replace("{0}", whole))
+
+
+def on_the_clock(unit: str, moment: str = "{0}") -> str:
+    larger = _micros({"hour": "day", "minute": "hour", "second": "minute"}[unit])
+    return f"pmod(unix_micros({moment}), {larger}) DIV {_micros(unit)}"
 
 
 def first_day(unit: str, day: str = "{0}") -> str:
@@ -69,7 +76,7 @@ def months_between(_: Value, __: Value, rounded: Value | None = None) -> str:
 
 def start_of(unit: str) -> str:
     if unit in PERIODS:
-        return _MIDNIGHT.replace("{0}", first_day(unit, "CAST({1} AS DATE)"))
+        return _MIDNIGHT.replace("{0}", first_day(unit, DAY_OF[1]))
     return f"timestamp_micros(unix_micros({{1}}) - pmod(unix_micros({{1}}), {_micros(unit)}))"
 
 

@@ -137,13 +137,15 @@ TEXT = [
 DATES = [
     *[Rule(names, "date -> int") for names in dates.FIELDS.values()],
     Rule("weekday", "date -> int", dates.WEEKDAY),
-    *each_of(Rule("hour minute second", "timestamp -> int")),
-    *[Rule(_EXTRACT, f"'{it}', {kind} -> int", f"{names.split()[0]}(CAST({{1}} AS DATE))")
-      for it, names in dates.FIELDS.items() for kind in ("day", "moment")],
-    *[Rule(_EXTRACT, f"'{it}', moment -> int", f"{it}({{1}})") for it in ("hour", "minute")],
+    *[Rule(it, "timestamp -> int", dates.on_the_clock(it)) for it in ("hour", "minute", "second")],
+    *[Rule(_EXTRACT, f"'{it}', {kind} -> int", f"{names.split()[0]}({day})")
+      for it, names in dates.FIELDS.items()
+      for kind, day in [("day", "{1}"), ("moment", dates.DAY_OF[1])]],
+    *[Rule(_EXTRACT, f"'{it}', moment -> int", dates.on_the_clock(it, "{1}"))
+      for it in ("hour", "minute")],
     Rule("to_date", "date -> date", "{0}"),
     Rule("to_date", "day, pattern -> date", "{0}"),
-    Rule("to_date", "moment, pattern -> date", "CAST({0} AS DATE)"),
+    Rule("to_date", "moment, pattern -> date", dates.DAY_OF[0]),
     Fallible("to_date", "text, pattern -> date", dates.parsed("CAST({0} AS DATE)")),
     Fallible("to_timestamp", "text, pattern -> timestamp", patterns.parse_time),
     Rule("to_timestamp", "timestamp, ?pattern -> timestamp", "{0}"),

@@ -31,7 +31,7 @@ SUBQUERY = "(SELECT ALL "
 Stack = Sequence[tuple[str, int]]
 """Files and lines, the innermost first."""
 
-_LONG_ENOUGH_TO_NAME = 240
+_LONG_ENOUGH_TO_NAME = 400
 _numbers = itertools.count()
 
 
