@@ -13,7 +13,7 @@ ROOT = HERE.parents[1]
 
 def copy_machinery(folder):
     """job/ and infra/, without the user's tables, pipelines and samples."""
-    users = shutil.ignore_patterns("__pycache__", "pipelines", "samples")
+    users = shutil.ignore_patterns("pipelines", "samples")
     for package in ("job", "infra"):
         shutil.copytree(ROOT / package, folder / package, ignore=users)
     (folder / "job/pipelines").mkdir()

@@ -50,6 +50,8 @@ def _change_rows(database: Database, publication: Publication) -> str | None:
     write, stored, listed = publication.write, publication.stored, publication.write.listed()
     added = f"SELECT {write.listed('_new')} {write.inserted_rows()}"
     if updated := write.updated_rows():
+        database.execute(f"CREATE TEMP TABLE _updated AS SELECT _old, _new {updated}")
+        updated = "FROM _updated"
         added += f" UNION ALL SELECT {write.listed('_new', kept_from='_old')} {updated}"
     old = f"SELECT _old._row_id, {write.listed('_old')}"
     sets = [rows for rows in (write.deleted_rows(), updated) if rows]

@@ -35,7 +35,7 @@ class Warehouse(Protocol):
 
 
 def save_copy(rows: pa.RecordBatchReader, path: str) -> None:
-    """Plainly, for speed. Arrow writes it: Spark rejects the padding in DuckDB's own files."""
+    """Plainly, for speed."""
     plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
     with (
         storage.open_write(path) as file,

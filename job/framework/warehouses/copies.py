@@ -2,16 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
-
-from job.framework import storage
 
 
 class Copy(NamedTuple):
-    mark: str | None
-    """The table's, when it was copied."""
+    version: object
     columns: Sequence[str]
-    files: Sequence[str]
+    file: str
 
 
 class Copies:
@@ -21,18 +19,20 @@ class Copies:
         self._copies: dict[str, Copy] = {}
         self._made = 0
 
-    def find(self, table: str, mark: str | None, columns: Sequence[str]) -> Copy | None:
+    def find(self, table: str, version: object, columns: Sequence[str]) -> Copy | None:
         copy = self._copies.get(table)
-        return copy if copy and copy.mark == mark and {*columns} <= {*copy.columns} else None
+        return copy if copy and copy.version == version and {*columns} <= {*copy.columns} else None
 
     def is_wanted_later(self, table: str) -> bool:
         return self._reads[table] > 1
 
-    def new_folder(self, table: str) -> str:
+    def new_file(self, table: str) -> str:
         """Never the last copy's, since an engine remembers what it has read at a path."""
         self._drop(table)
         self._made += 1
-        return storage.join(self._folder, table, str(self._made))
+        folder = Path(self._folder, table)
+        folder.mkdir(parents=True, exist_ok=True)
+        return str(folder / f"{self._made}.parquet")
 
     def add(self, table: str, copy: Copy) -> None:
         self._copies[table] = copy
@@ -44,5 +44,5 @@ class Copies:
                 self._drop(table)
 
     def _drop(self, table: str) -> None:
-        if self._copies.pop(table, None):
-            storage.delete_folder(storage.join(self._folder, table))
+        if copy := self._copies.pop(table, None):
+            Path(copy.file).unlink()

@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from infra.model import Table
-from job.framework import storage
 from job.framework.destinations.duckdb_history import (
     Database,
     file_named,
+    literal,
     quoted,
     reading,
     stored_tables,
 )
 from job.framework.destinations.duckdb_schema import stored_columns
+from job.framework.engines.common import is_embedded
 from job.framework.engines.parquet import read_parquet
-from job.framework.engines.tasks import in_order, local_cores
 from job.framework.warehouses.base import Columns, require_readable, save_copy
 from job.framework.warehouses.copies import Copies, Copy
 
 _BATCH_ROWS = 500_000
+_QUICKLY = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 4000, WRITE_BLOOM_FILTER false"
 
 
 class DuckDbTables:
@@ -35,35 +35,31 @@ class DuckDbTables:
                 for table in tables:
                     if stored := stored_columns(database, table.name):
                         require_readable(table, stored, self.name)
-                        self._stored[table.name] = [column.name for column in stored]
+                        names = [column.name for column in stored]
+                        declared = [each.name for each in table.columns if each.name in names]
+                        self._stored[table.name] = declared or names[:1]
         return [table.name for table in tables if table.name in self._stored]
 
     def read(self, spark: SparkSession, columns: Columns, folder: str) -> dict[str, DataFrame]:
-        copies, files = self._copies or Copies(folder), {}
+        copies, files, for_sail = self._copies or Copies(folder), {}, is_embedded(spark)
         with reading(self.path) as database:
             for name, table in stored_tables(database, self.path, list(columns)).items():
-                stored = self._stored[name]
+                stored, version = self._stored[name], (table.mark, for_sail)
                 wanted = [each for each in stored if each in columns[name]] or stored[:1]
-                if not (copy := copies.find(name, table.mark, wanted)):
+                if not (copy := copies.find(name, version, wanted)):
                     # Later pipelines may want other columns, and this costs at most twice as much.
                     if copies.is_wanted_later(name) and 2 * len(wanted) >= len(stored):
                         wanted = stored
-                    parts = _copy(database, name, wanted, copies.new_folder(name))
-                    copies.add(name, copy := Copy(table.mark, wanted, parts))
-                files[name] = copy.files
-        return {name: read_parquet(spark, parts) for name, parts in files.items()}
+                    copy = Copy(version, wanted, copies.new_file(name))
+                    _copy(database, name, wanted, copy.file, for_sail)
+                    copies.add(name, copy)
+                files[name] = copy.file
+        return {name: read_parquet(spark, [file]) for name, file in files.items()}
 
 
-def _copy(database: Database, table: str, columns: Sequence[str], folder: str) -> list[str]:
-    """A file for each batch, written while DuckDB gives the next. No rows are one empty file."""
-
-    def save(numbered: tuple[int, pa.Table]) -> str:
-        path = storage.join(folder, f"{numbered[0]}.parquet")
-        save_copy(numbered[1].to_reader(), path)
-        return path
-
-    query = f"SELECT {', '.join(map(quoted, columns))} FROM {quoted(table)}"
-    rows = database.execute(query).to_arrow_reader(_BATCH_ROWS)
-    tables = (pa.Table.from_batches([batch]) for batch in rows)
-    files = list(in_order(save, enumerate(tables), local_cores()))
-    return files or [save((0, rows.schema.empty_table()))]
+def _copy(database: Database, table: str, names: Sequence[str], file: str, for_sail: bool) -> None:
+    query = f"SELECT {', '.join(map(quoted, names))} FROM {quoted(table)}"
+    if for_sail:  # twice as fast, but Spark rejects the padding of DuckDB's short pages
+        database.execute(f"COPY ({query}) TO {literal(file)} ({_QUICKLY})")
+    else:
+        save_copy(database.execute(query).to_arrow_reader(_BATCH_ROWS), file)
