@@ -70,5 +70,15 @@ def ranges(starts: Vector, counts: Vector) -> Vector:
     return np.asarray(np.repeat(starts - before, counts) + np.arange(counts.sum()))
 
 
-def one_array(column: pa.ChunkedArray) -> pa.Array:
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def as_one_value(text: bytes | memoryview) -> pa.Array:
+    return slices(text, np.array([0, len(text)]))
+
+
+def joined(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")

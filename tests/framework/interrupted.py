@@ -13,7 +13,7 @@ from job.framework.running import execution
 
 # Each event comes just after this function has done its work.
 STAGES = {
-    "reading": (parts, "sorted_out"),
+    "reading": (parts, "good_and_bad"),
     "staged": (execution, "audit"),
     "in the transaction": (duckdb_file, "_apply"),
     "half written": (files, "sync"),

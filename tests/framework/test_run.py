@@ -69,8 +69,8 @@ def test_text_does_nothing_on_a_terminal(tmp_path):
 def test_a_long_run_shows_a_bar_on_a_terminal(tmp_path):
     slow = (
         "import time, job.run as r, job.framework.reading.parts as s, job.framework.progress as p;"
-        "p._QUIET_SECONDS = 0; good = s.sorted_out;"
-        "s.sorted_out = lambda *a: time.sleep(1.5) or good(*a); r.main([])"
+        "p._QUIET_SECONDS = 0; good = s.good_and_bad;"
+        "s.good_and_bad = lambda *a: time.sleep(1.5) or good(*a); r.main([])"
     )
     terminal, device = pty.openpty()
     variables = environment(tmp_path, TERM="xterm")

@@ -13,6 +13,8 @@ from job.framework import storage
 from job.framework.engines.common import is_embedded
 
 ARROW = ".arrow"
+PARQUET_RATIO = 3
+"""About how many times as large its rows are in CSV."""
 
 _BATCH_ROWS = 65_536
 _ROW_GROUP_ROWS = 262_144
@@ -46,7 +48,8 @@ def write_table(table: pa.Table, path: str, ascending: Sequence[str] = ()) -> No
     is_remote = storage.is_remote(path)
     if not is_remote:
         storage.write_bytes(path, b"")  # for its folder
-    with pa.BufferOutputStream() if is_remote else pa.OSFile(path, "wb") as sink:
+    # Appended, because ext4 writes a file that was truncated to the disk at once.
+    with pa.BufferOutputStream() if is_remote else pa.OSFile(path, "ab") as sink:
         if path.endswith(ARROW):
             with pa.ipc.new_stream(sink, table.schema) as writer:
                 writer.write_table(table)
@@ -74,3 +77,15 @@ def read_batches(
         with storage.open_read(part) as file:
             parquet = pq.ParquetFile(file, read_dictionary=encoded or None)
             yield from parquet.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
+
+
+def rows_and_complete_columns(part: str) -> tuple[int, set[str]]:
+    """From the file's footer. The columns are those known to hold no null; none of them nested."""
+    with storage.open_read(part) as file:
+        footer = pq.read_metadata(file)
+    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+    return footer.num_rows, {
+        footer.schema.column(place).path
+        for place in range(footer.num_columns)
+        if all(getattr(x.column(place).statistics, "null_count", None) == 0 for x in groups)
+    }

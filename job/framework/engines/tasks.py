@@ -1,7 +1,7 @@
 """Running Python functions side by side: on this machine's threads, or on Spark's executors."""
 
-import json
 import os
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -32,16 +32,16 @@ class Workers:
         self.spark = spark if is_large else None
         self.cores = cores(self.spark) if self.spark else local_cores()
 
-    def run_each(self, items: Sequence[Item], work: Callable[[Item], Any]) -> list[Any]:
-        """The results are small, and JSON."""
+    def run_each(self, items: Sequence[Item], work: Callable[[Item], Result]) -> list[Result]:
+        """The results must be small."""
         if not self.spark or not items:
             return list(in_order(work, items, min(self.cores, len(items)), ahead=len(items)))
 
         def answer(item: Item) -> list[pa.RecordBatch]:
-            return [pa.RecordBatch.from_pydict({"result": [json.dumps(work(item))]})]
+            return [pa.RecordBatch.from_pydict({"result": [pickle.dumps(work(item))]})]
 
-        results = frame_of(self.spark, items, answer, T.StructType().add("result", T.StringType()))
-        return [json.loads(row.result) for row in results.collect()]
+        results = frame_of(self.spark, items, answer, T.StructType().add("result", T.BinaryType()))
+        return [pickle.loads(row.result) for row in results.collect()]
 
 
 def local_cores() -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -15,12 +15,14 @@ from job.framework.engines.tasks import Workers
 from job.framework.errors import JobError
 from job.framework.progress import Progress
 from job.framework.reading import repeats
+from job.framework.reading.keys import KeySearch
 from job.framework.reading.parts import Part, ReadingTask, TaskReport
-from job.framework.reading.plan import InputPlan
+from job.framework.reading.plan import InputPlan, Task
 from job.framework.reading.rejects import Places, rejects_of
 from job.framework.summary import Absence, Counts
 
 _LARGEST_TASK_BYTES = 256 << 20
+_EMPTY_FILES_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,11 @@ def read_input(
     for attempt in itertools.count():
         progress.step("Reading again" if attempt else "Reading")
         tasks = plan.tasks(workers.cores, _LARGEST_TASK_BYTES, unsplit)
+        search = KeySearch(storage.join(folder, str(attempt)), plan.weight())
         work = [
             ReadingTask(
                 source,
-                storage.join(folder, str(attempt)),
+                search,
                 ending,
                 number,
                 splits,
@@ -84,7 +87,7 @@ def read_input(
             )
             for number, splits in enumerate(tasks)
         ]
-        reports = [TaskReport.from_json(each) for each in workers.run_each(work, ReadingTask.run)]
+        reports = workers.run_each(work, ReadingTask.run)
         if cut_in_quotes := {report.unsplittable for report in reports if report.unsplittable}:
             unsplit |= cut_in_quotes
             continue
@@ -100,9 +103,19 @@ def read_input(
             break
         # Beside a decimal comma, a 1.234 that nothing explains may well be 1234.
         source = replace(source, conventions=replace(source.conventions, doubtful=",."))
+    plan.notes += [note for note in _empty_files(tasks, reports) if note not in plan.notes]
     progress.step("Comparing keys")
     parts = [part for report in reports for part in report.parts]
-    return JudgedInput(plan, repeats.settle(parts, layout, workers.run_each), places)
+    return JudgedInput(plan, repeats.settle(parts, layout, search, workers.run_each), places)
+
+
+def _empty_files(tasks: Sequence[Task], reports: Sequence[TaskReport]) -> list[str]:
+    counts = itertools.chain.from_iterable(report.records for report in reports)
+    splits = zip(itertools.chain.from_iterable(tasks), counts, strict=True)
+    empty = [split.file.path for split, count in splits if split.is_whole and not count]
+    more = len(empty) - _EMPTY_FILES_NAMED
+    named = [f"{path} holds no records" for path in empty[:_EMPTY_FILES_NAMED]]
+    return named + [f"{more:,} more files hold no records"] * (more > 0)
 
 
 def _has_a_shape(records: DataFrame) -> DataFrame:

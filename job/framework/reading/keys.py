@@ -1,42 +1,117 @@
-"""Finding repeated keys without a shuffle.
-
-Whoever passes over the rows saves sorted 64-bit hashes of their keys. Equal hashes are then found
-one range of hashes at a time. They are only suspects: the caller looks at the keys again.
-"""
+"""Hashes of rows, and the search among them for keys that may be repeated."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework import storage
-from job.framework.arrow_text import Vector, flags, ranges, text_codes, text_offsets
+from job.framework.arrow_text import Vector, flags, one_array, ranges, text_codes, text_offsets
+from job.framework.engines.exchange import by_range, receive, send
 from job.framework.engines.tasks import RunEach
 
-HASHES_PER_RANGE = 4_000_000
+BYTES_PER_RANGE = 128 << 20
 
-_BUCKETS = 4096
-_BUCKET_STARTS = np.arange(_BUCKETS, dtype=np.uint64) * np.uint64(2**64 // _BUCKETS)
-_INDEX_BYTES = 8 * (_BUCKETS + 1)
+_SAMPLED_FIRST, _SAMPLED_EVERY = 16_384, 31
 _LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 _ROWS_AT_ONCE = 32_768  # for the processor's cache
 
 
-def row_hashes(columns: Sequence[pa.Array], seed: int = 0) -> Vector:
+@dataclass(frozen=True)
+class KeySearch:
+    """Each part adds the hashes of its keys, and equal ones are found a range of hashes at a time.
+
+    They are only suspects: the caller looks at those keys again.
+    """
+
+    folder: str
+    text_bytes: int
+    """About as much as all the records would be in CSV."""
+
+    @property
+    def _ranges(self) -> range:
+        return range(math.ceil(self.text_bytes / BYTES_PER_RANGE) or 1)
+
+    def add(self, part: str, hashes: Vector) -> bool:
+        """Returns whether a sample shows that the part repeats keys by itself."""
+        sample = np.append(hashes[:_SAMPLED_FIRST], hashes[_SAMPLED_FIRST::_SAMPLED_EVERY])
+        if has_repeats := bool(len(_repeats(sample)[0])):
+            # Twice is enough to be found, and so no key can fill a range by itself.
+            again, firsts = _repeats(hashes)
+            hashes = np.append(np.delete(hashes, again), hashes[firsts])
+        order, counts = by_range(hashes, len(self._ranges))
+        send(f"{self.folder}/hashes", part, pa.table({"hash": hashes.take(order)}), counts)
+        return has_repeats
+
+    def run(self, parts: Sequence[str], run_each: RunEach) -> list[int]:
+        """How many suspects each part has."""
+        counts = run_each(self._ranges, partial(self._search, parts)) if parts else []
+        return [sum(each) for each in zip(*counts, strict=True)]
+
+    def suspects(self, place: int) -> Vector:
+        """Those of the part that had this place in the run."""
+        found, _ = receive(f"{self.folder}/suspects", self._ranges, place)
+        return np.asarray(found["hash"].to_numpy())
+
+    def _search(self, parts: Sequence[str], number: int) -> list[int]:
+        hashes, counts = receive(f"{self.folder}/hashes", parts, number)
+        rows = np.sort(np.concatenate(_repeats(hashes["hash"].to_numpy())))
+        found = np.diff(np.searchsorted(rows, np.cumsum([0, *counts])))
+        send(f"{self.folder}/suspects", number, hashes.take(rows), found)
+        return list(found.tolist())
+
+
+def representatives(hashes: Vector, *more: Vector) -> Vector:
+    """For each row, the number of the one that stands for all rows with the same hashes.
+
+    Every row tries to take its slot in a table, and those that lose to another hash try again.
+    This is several times as fast as sorting, and as Arrow's own hash table.
+    """
+    found = np.arange(len(hashes), dtype=np.int32)
+    rows, own = found.copy(), hashes
+    while len(rows):
+        table = np.empty(2 << len(rows).bit_length(), np.int32)
+        slots = own.view(int) & (len(table) - 1)
+        table[slots] = rows
+        winners = table.take(slots)
+        lost = np.flatnonzero(winners != rows)
+        rows, winners = rows.take(lost), winners.take(lost)
+        is_same = np.all([x.take(rows) == x.take(winners) for x in (hashes, *more)], axis=0)
+        found[rows[is_same]], rows = winners[is_same], rows[~is_same]
+        own = hashes.take(rows)
+    return found
+
+
+def _repeats(hashes: Vector) -> tuple[Vector, Vector]:
+    """The rows that repeat another's hash, and those others."""
+    found = representatives(hashes)
+    again = np.flatnonzero(found != np.arange(len(found), dtype=np.int32))
+    is_repeated = np.zeros(len(found), bool)
+    is_repeated[found[again]] = True
+    return again, np.flatnonzero(is_repeated)
+
+
+def may_be_among(hashes: Vector, wanted: Vector) -> Vector:
+    """True for those that are, and for a few in a hundred of the others."""
+    table = np.zeros(32 << min(len(wanted).bit_length(), 20), bool)
+    table[wanted.view(int) & (len(table) - 1)] = True
+    return table.take(hashes.view(int) & (len(table) - 1))
+
+
+def row_hashes(columns: Sequence[pa.Array | pa.ChunkedArray], seed: int = 0) -> Vector:
     """Equal values give equal hashes. Those of another seed are independent of them."""
     salt = _mixed(np.array([seed + 1], np.uint64))
     hashes = np.empty(len(columns[0]), np.uint64)
     for start in range(0, len(hashes), _ROWS_AT_ONCE):
         some = salt
         for column in columns:
-            some = _mixed(some + _as_numbers(column[start : start + _ROWS_AT_ONCE], seed, salt))
+            values = one_array(column[start : start + _ROWS_AT_ONCE])
+            some = _mixed(some + _as_numbers(values, seed, salt))
         hashes[start : start + _ROWS_AT_ONCE] = some
     return hashes
 
@@ -96,62 +171,3 @@ def _mixed(numbers: Vector) -> Vector:
     for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
         numbers = (numbers ^ (numbers >> np.uint64(32))) * np.uint64(multiplier)
     return np.asarray(numbers ^ (numbers >> np.uint64(32)))
-
-
-def save_hashes(folder: str, name: str, hashes: Vector) -> bool:
-    """Returns whether any of them occurs twice."""
-    hashes = np.sort(hashes)
-    # Twice is enough to be found, and so no key can fill a range by itself.
-    if (again := hashes[2:] == hashes[:-2]).any():
-        hashes = np.delete(hashes, np.flatnonzero(again) + 2)
-    index = np.append(np.searchsorted(hashes, _BUCKET_STARTS), len(hashes))
-    storage.write_bytes(storage.join(folder, "hashes", name), b"".join([index.data, hashes.data]))
-    return bool((hashes[1:] == hashes[:-1]).any())
-
-
-def find_suspects(folder: str, run_each: RunEach) -> Counter[str]:
-    """For each name, how many of its hashes occur twice. `suspects_of` then gives them."""
-    files = storage.working_files(storage.join(folder, "hashes"))
-    count = sum(file.size - _INDEX_BYTES for file in files) // 8
-    parts = min(math.ceil(count / HASHES_PER_RANGE), _BUCKETS)
-    edges = [_BUCKETS * index // max(parts, 1) for index in range(parts + 1)]
-    search = partial(_search_range, folder, [file.path for file in files])
-    return sum(map(Counter, run_each(list(pairwise(edges)), search)), Counter[str]())
-
-
-def suspects_of(folder: str, name: str) -> Vector:
-    files = storage.working_files(storage.join(folder, "suspects", name))
-    return np.sort(np.frombuffer(b"".join(storage.read_bytes(x.path) for x in files), np.uint64))
-
-
-def is_among(values: Vector, ordered: Vector) -> Vector:
-    """`np.isin` for hashes, of which most are not among the sorted ones."""
-    shift = np.uint64(64 - min(max(len(ordered), 1).bit_length() + 4, 24))
-    taken = np.zeros(2 ** (64 - int(shift)), bool)
-    taken[(ordered >> shift).view(int)] = True
-    found = taken.take((values >> shift).view(int))
-    maybe = values[found]
-    found[found] = ordered.take(np.searchsorted(ordered, maybe), mode="clip") == maybe
-    return found
-
-
-def _search_range(folder: str, paths: Sequence[str], buckets: tuple[int, int]) -> dict[str, int]:
-    parts = {path.rpartition("/")[2]: _read_range(path, *buckets) for path in paths}
-    hashes = np.concatenate(list(parts.values()))
-    hashes.sort(kind="stable")  # merges the runs that are already sorted
-    twice = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
-    counts = {}
-    for name, part in parts.items() if len(twice) else ():
-        if len(own := part[twice.take(np.searchsorted(twice, part), mode="clip") == part]):
-            storage.write_bytes(
-                storage.join(folder, "suspects", name, str(buckets[0])), own.tobytes()
-            )
-            counts[name] = len(own)
-    return counts
-
-
-def _read_range(path: str, first_bucket: int, end_bucket: int) -> Vector:
-    with storage.open_read(path) as file:
-        index = np.frombuffer(file.read(_INDEX_BYTES), np.int64)
-        file.seek(_INDEX_BYTES + 8 * int(index[first_bucket]))
-        return np.frombuffer(file.read(8 * int(index[end_bucket] - index[first_bucket])), np.uint64)

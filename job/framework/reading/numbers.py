@@ -50,8 +50,8 @@ def _spellings(mark: str) -> str:
         rf"(?:(?:\d+|{'|'.join(groups)})(?:[{mark}]\d*)?|[{mark}]\d+"
         rf"|(?:\d+(?:[.{mark}]\d*)?|[.{mark}]\d+)[eE][+-]?\d{{1,6}})"
     )
-    signed = rf"(?:[+-]? ?(?:\$ ?)?|\$ ?[+-]){digits}(?: ?\$)?"
-    in_brackets = rf"(?:\( ?(?:\$ ?)?|\$ ?\( ?){digits}(?: ?\$)? ?\)"
+    signed = rf"(?:[+-]? *(?:\$ *)?|\$ *[+-]){digits}(?: *\$)?"
+    in_brackets = rf"(?:\( *(?:\$ *)?|\$ *\( *){digits}(?: *\$)? *\)"
     return f"^(?:{signed}|{in_brackets})$"
 
 
@@ -163,6 +163,9 @@ def _undecorated(text: pa.Array, conventions: Conventions) -> pa.Array:
     """As a program would write them; null for what is no number, or could be two."""
     text, mark = _plainer(text), conventions.decimal
     sound, content = matches(text, _SPELLINGS[mark]), bytes(text_bytes(text))
+    if b"$" in content and np.count_nonzero(sound) < len(text) - text.null_count:
+        is_zero = matches(text, r"^(\$ *-|- *\$)$")  # in Excel's accounting format
+        text, sound = pc.if_else(is_zero, "0", text), sound | is_zero
     if any(ord(each) in content for each in conventions.doubtful):
         sound &= ~matches(text, _READS_BOTH_WAYS.format(conventions.doubtful))
     text = only(text, sound)

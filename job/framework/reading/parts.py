@@ -1,22 +1,21 @@
 """A reading task: it stages its share of the records as parts, in the scratch folder.
 
-A part is small enough to hold in memory. It is a file of good records, a ledger that places
-each of them in its file, the bad records, and the hashes of the keys. All are named after
-the task, so a retried task only writes them anew.
+A part is small enough to hold in memory. It is a file of good records, one of their origins, one
+of bad records, and the hashes of the keys. All are named after the task, so a retried task only
+writes them anew.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from job.framework import storage
-from job.framework.arrow_text import Vector, one_array
+from job.framework.arrow_text import Vector
 from job.framework.engines.parquet import ARROW, read_table, write_table
 from job.framework.engines.tasks import stop_if_unwanted
 from job.framework.errors import JobError
@@ -53,24 +52,17 @@ class Part:
     """The file of its accepted records."""
 
     def path(self, kind: str) -> str:
-        is_unpacked = self.is_draft and kind in ("records", "ledger")
+        is_unpacked = self.is_draft and kind in ("records", "origins")
         return storage.join(self.folder, kind, self.name + (ARROW if is_unpacked else self.ending))
 
     def load(self, kind: str) -> pa.Table:
         return read_table(self.path(kind))
 
     def good_records(self) -> pa.Table:
-        """As they were first staged, with their ledger."""
-        records, ledger = self.load("records"), self.load("ledger")
-        return pa.table(
-            dict(
-                zip(
-                    records.column_names + ledger.column_names,
-                    records.columns + ledger.columns,
-                    strict=True,
-                )
-            )
-        )
+        """As they were first staged, with their origins."""
+        records, origins = self.load("records"), self.load("origins")
+        names = records.column_names + origins.column_names
+        return pa.table(dict(zip(names, records.columns + origins.columns, strict=True)))
 
     def accept(self, kind: str, table: pa.Table, layout: Layout) -> None:
         names = [member.name for member in layout.fields] + [POSITION] * bool(layout.shape)
@@ -96,32 +88,26 @@ class TaskReport:
     failed_line: int | None = None
     """Where the failure is about a line, which counts from the start of the last split."""
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> TaskReport:
-        return replace(cls(**fields), parts=[Part(**part) for part in fields["parts"]])
-
 
 @dataclass(frozen=True)
 class ReadingTask:
     source: Source
-    folder: str
+    search: keys.KeySearch
     ending: str
     number: int
     splits: Sequence[Split]
     progress_file: str | None = None
 
-    def run(self) -> dict[str, Any]:
-        # Once it has freed a block this large, the C library keeps smaller ones for reuse, instead
-        # of handing each chunk's working memory back to the system.
-        np.empty(30 << 20, np.uint8)
+    def run(self) -> TaskReport:
+        _keep_freed_memory()
         reader, mark = SplitReader(self.source), ProgressMark(self.progress_file)
         report = TaskReport(records=reader.records, lines=reader.lines)
-        pending: list[tuple[pa.Table, pa.Table | None, Vector | None]] = []
+        pending: list[tuple[pa.Table, pa.Table | None]] = []
         size = 0
         try:
             for records, positions in reader.read(self.splits):
-                pending.append(sorted_out(records, positions, self.source.layout))
-                size += sum(each.get_total_buffer_size() for each in pending[-1][:2] if each)
+                pending.append(good_and_bad(records, positions))
+                size += sum(each.get_total_buffer_size() for each in pending[-1] if each)
                 mark.set(reader.bytes_done)
                 stop_if_unwanted()
                 if size >= PART_BYTES:
@@ -137,54 +123,49 @@ class ReadingTask:
             report.parts += [self._save(len(report.parts), pending)] if pending else []
         mark.set(reader.bytes_done, last=True)
         report.shows_comma, report.assumes_point = reader.shows_comma, reader.assumes_point
-        return asdict(report)
+        return report
 
-    def _save(
-        self, number: int, pending: list[tuple[pa.Table, pa.Table | None, Vector | None]]
-    ) -> Part:
-        part, layout = Part(self.folder, f"{self.number}.{number}", self.ending), self.source.layout
-        good, bad, hashes = zip(*pending, strict=True)
+    def _save(self, number: int, pending: list[tuple[pa.Table, pa.Table | None]]) -> Part:
+        folder, layout = self.search.folder, self.source.layout
+        part = Part(folder, f"{self.number}.{number}", self.ending)
+        goods, bads = zip(*pending, strict=True)
+        good = pa.concat_tables(goods, promote_options="default")
+        keyed = [good]
+        if any(bads):
+            bad = pa.concat_tables(filter(None, bads), promote_options="default")
+            write_table(bad, part.path("bad"))
+            totals_count = pc.sum(pc.equal(bad[REASON], totals.REASON)).as_py()
+            part.bad = len(bad)
+            part.unplaced = len(bad) - len(placeable(bad, layout.whole)) - totals_count
+            keyed.append(placeable(bad, layout.key))
         if layout.key:
-            has_repeats = keys.save_hashes(self.folder, part.name, np.concatenate(hashes))
-            part.is_draft = (has_repeats or bool(layout.newest)) and not storage.is_remote(
-                self.folder
-            )
-        records = pa.concat_tables(good, promote_options="default")
-        part.accept("records", records, layout)
+            hashes = np.concatenate([hashes_of(each, layout.key) for each in keyed])
+            will_change = self.search.add(part.name, hashes) or bool(layout.newest)
+            part.is_draft = will_change and not storage.is_remote(folder)
+        part.accept("records", good, layout)
         if layout.key or layout.whole:
-            kept = [name for name in records.column_names if name == POSITION or name[0] == "@"]
-            write_table(records.select(kept), part.path("ledger"), ascending=[POSITION, LINE])
-        if any(bad):
-            rejects = pa.concat_tables(filter(None, bad), promote_options="default")
-            write_table(rejects, part.path("bad"))
-            part.bad = len(rejects)
-            part.unplaced = len(rejects) - len(placeable(rejects, layout.whole)) - _totals(rejects)
+            kept = [name for name in good.column_names if name == POSITION or name[0] == "@"]
+            write_table(good.select(kept), part.path("origins"), ascending=[POSITION, LINE])
         return part
 
 
-def sorted_out(
-    records: Records, positions: Vector, layout: Layout
-) -> tuple[pa.Table, pa.Table | None, Vector | None]:
-    """The good records, the bad ones, and the hashes of their keys."""
-    columns = records.columns | {POSITION: positions, LINE: records.lines.astype(np.int64)}
+def good_and_bad(records: Records, positions: Vector) -> tuple[pa.Table, pa.Table | None]:
+    columns = records.columns | {POSITION: positions, LINE: records.lines.astype(int, copy=False)}
     columns |= {ABSENT + path: rows for path, rows in records.absent.items()}
     table = pa.table(columns | ({} if records.unread is None else {UNREAD: records.unread}))
-    hashes = key_hashes(table, layout.key) if layout.key else None
     if not records.problems:
-        return table, None, hashes
-    rows, good = np.array(sorted(records.problems)), np.ones(len(table), bool)
-    good[rows] = False
+        return table, None
+    rows, is_good = np.array(sorted(records.problems)), np.ones(len(table), bool)
+    is_good[rows] = False
     bad = table.take(rows)
     problems = zip(*(records.problems[row] for row in rows.tolist()), strict=True)
     for name, values in zip((FIELD, VALUE, REASON), problems, strict=True):
         bad = bad.append_column(name, pa.array(values, pa.string()))
-    if hashes is not None:
-        hashes = np.append(hashes[good], key_hashes(placeable(bad, layout.key), layout.key))
-    return table.filter(good), bad, hashes
+    return table.filter(is_good), bad
 
 
-def key_hashes(table: pa.Table, names: Sequence[str], seed: int = 0) -> Vector:
-    return keys.row_hashes([one_array(table[name]) for name in names], seed)
+def hashes_of(table: pa.Table, names: Sequence[str], seed: int = 0) -> Vector:
+    return keys.row_hashes([table[name] for name in names], seed)
 
 
 def placeable(bad: pa.Table, names: Sequence[str]) -> pa.Table:
@@ -193,5 +174,6 @@ def placeable(bad: pa.Table, names: Sequence[str]) -> pa.Table:
     return bad.filter(pc.invert(lost))
 
 
-def _totals(bad: pa.Table) -> int:
-    return int(pc.sum(pc.equal(bad[REASON], totals.REASON)).as_py())
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, the C library keeps smaller ones for reuse."""
+    np.empty(30 << 20, np.uint8)

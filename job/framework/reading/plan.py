@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from job.framework import storage
+from job.framework.engines.parquet import PARQUET_RATIO
 from job.framework.engines.tasks import in_order
 from job.framework.errors import JobError
 from job.framework.options import RunOptions
@@ -26,7 +27,7 @@ _HEADS_AT_ONCE = 10
 _SKIPS_NAMED = 5
 _COST_OF_A_FILE_BYTES = 64 << 10
 _PACKED = re.compile(r"\.(gz|bz2|xz|zst|zip|xlsx)$", re.IGNORECASE)
-_PACKING_RATIO, _PARQUET_RATIO = 8, 3
+_PACKING_RATIO = 8
 _TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 Task = list[Split]
@@ -130,13 +131,13 @@ def plan_input(
     elif plan.may_be_empty:
         plan.source = source.with_layout(source.layout)
     else:
-        raise no_records(plan)
+        raise empty_input_error(plan)
     if names := listed(unread):
         plan.notes.append(f"columns of {name} that nothing reads: {names}")
     return plan
 
 
-def no_records(plan: InputPlan) -> JobError:
+def empty_input_error(plan: InputPlan) -> JobError:
     return JobError(f"{', '.join(plan.paths)} holds no records, so nothing was published.")
 
 
@@ -145,7 +146,7 @@ def _is_packed(file: StoredFile) -> bool:
 
 
 def _weight(file: StoredFile) -> int:
-    plain = _PARQUET_RATIO if file.path.lower().endswith(".parquet") else 1
+    plain = PARQUET_RATIO if file.path.lower().endswith(".parquet") else 1
     return file.size * (_PACKING_RATIO if _is_packed(file) else plain) + _COST_OF_A_FILE_BYTES
 
 

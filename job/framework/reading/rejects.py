@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from job.framework import storage
-from job.framework.arrow_text import one_array, text_bytes
+from job.framework.arrow_text import joined, one_array, text_bytes
 from job.framework.errors import JobError
 from job.framework.json_text import json_text, plain_text
 from job.framework.reading.conventions import Problem
@@ -76,7 +76,7 @@ def save_rejects(rejects: Iterable[pa.Table], path: str) -> list[str]:
     try:
         with storage.open_write(path) as file:
             for batch in (each for table in rejects for each in table.to_batches(_ROWS_AT_ONCE)):
-                file.write(text_bytes(_joined(json_text(batch.to_struct_array()), "\n")))
+                file.write(text_bytes(joined(json_text(batch.to_struct_array()), "\n")))
                 head = batch[: SHOWN_REJECTS - len(first)]
                 first += [
                     f"{place}: {Problem(row['field'], row['value'], row['reason']).describe()}"
@@ -96,10 +96,10 @@ def _worded(part: Part, kind: str, layout: Layout, places: Places) -> pa.Table:
     for name in layout.key if kind == "conflicting" else layout.whole:
         text = plain_text(one_array(dropped[name]))
         names.append(pc.if_else(text.is_valid(), f", {name}", ""))
-        values.append(_joined(", ", text).fill_null(""))
-    field, value = (pc.utf8_slice_codeunits(_joined(*each), 2) for each in (names, values))
+        values.append(joined(", ", text).fill_null(""))
+    field, value = (pc.utf8_slice_codeunits(joined(*each), 2) for each in (names, values))
     other = _spelled(places.of(dropped[OTHER], dropped[OTHER_LINE]))
-    why = {FIELD: field, VALUE: value, REASON: _joined(_REASONS[kind], other)}
+    why = {FIELD: field, VALUE: value, REASON: joined(_REASONS[kind], other)}
     return pa.table({POSITION: dropped[POSITION], LINE: dropped[LINE]} | why)
 
 
@@ -107,9 +107,5 @@ def _spelled(place: pa.RecordBatch | dict[str, pa.Array]) -> pa.Array:
     line, record = place["line"], place["record"]
     # In a minified array, the line alone says nothing.
     needs_record = pc.greater(record, line).fill_null(True)
-    which = pc.if_else(needs_record, _joined(", record ", record.cast(pa.string())), "")
-    return _joined(place["file"], _joined(":", line.cast(pa.string())).fill_null(""), which)
-
-
-def _joined(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, "")
+    which = pc.if_else(needs_record, joined(", record ", record.cast(pa.string())), "")
+    return joined(place["file"], joined(":", line.cast(pa.string())).fill_null(""), which)

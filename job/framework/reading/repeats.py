@@ -1,8 +1,8 @@
 """Settling the records that repeat a key, or that belong with a bad one.
 
-Each part sums up what its records claim about each key that may repeat. The claims of all parts
-are merged one range of keys at a time, and each part then judges its own records by the result.
-No step holds more than a part or a range, however often one key repeats.
+Each part puts forward candidates for the keys that may repeat: at most two good records for a key,
+which stand for its others. The candidates of all parts are judged one range of keys at a time. So
+no step holds more than a part or a range, however often one key repeats.
 
 A key is known by two independent 64-bit hashes, and a record's values by one more.
 """
@@ -11,237 +11,168 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from itertools import pairwise
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework import storage
-from job.framework.arrow_text import Vector, one_array
+from job.framework.arrow_text import Vector, flags, one_array
+from job.framework.engines.exchange import by_range, receive, send
 from job.framework.engines.parquet import write_table
 from job.framework.engines.tasks import RunEach
-from job.framework.reading import keys
-from job.framework.reading.parts import FIELD, LINE, UNREAD, Part, key_hashes, placeable
+from job.framework.reading.keys import KeySearch, may_be_among, representatives
+from job.framework.reading.parts import FIELD, LINE, UNREAD, Part, hashes_of, placeable
 from job.pipeline import POSITION, Layout
 
 OTHER, OTHER_LINE = "@other", "@other line"
-"""The record that is the reason why one is dropped."""
+"""The record that is the reason why one is rejected."""
 
-CLAIMS_PER_RANGE = 500_000
+CANDIDATES_PER_RANGE = 500_000
 
 
-def settle(parts: list[Part], layout: Layout, run_each: RunEach) -> list[Part]:
+def settle(parts: list[Part], layout: Layout, search: KeySearch, run_each: RunEach) -> list[Part]:
     """The parts, without the records that are repeated, conflicting or withheld."""
-    if not parts or not (layout.key or layout.whole):
-        return parts
-    counts = keys.find_suspects(parts[0].folder, run_each) if layout.key else {}
-    suspects = [part for part in parts if part.name in counts]
-    work = _Settlement(layout, suspects, math.ceil(sum(counts.values()) / CLAIMS_PER_RANGE))
-    run_each(suspects, work.claim)
-    run_each(range(work.ranges), work.merge)
-    spoiled = False
-    if layout.whole:
-        causes = [part for part in parts if part.bad or part.name in counts]
-        if spoiled := any(run_each(causes, work.spoil)):
-            work.gather_spoiled(causes)
-    unfinished = [part for part in parts if spoiled or part.is_draft or part.name in counts]
-    changed = run_each(unfinished, replace(work, any_spoiled=spoiled).drop)
-    settled = {fields["name"]: Part(**fields) for fields in changed}
-    return [settled.get(part.name, part) for part in parts]
+    names = [part.name for part in parts]
+    counts = search.run(names, run_each) if layout.key else []
+    suspects = {names[place]: place for place, count in enumerate(counts) if count}
+    work = _Settlement(layout, search, suspects, math.ceil(sum(counts) / CANDIDATES_PER_RANGE))
+    run_each([part for part in parts if part.name in suspects], work.put_forward)
+    run_each(range(work.ranges), work.judge)
+    unfinished = [part for part in parts if part.is_draft or part.name in suspects]
+    finished = {part.name: part for part in run_each(unfinished, partial(work.finish, None))}
+    parts = [finished.get(part.name, part) for part in parts]
+    if layout.whole and (spoiled := _spoiled_wholes(parts, layout)):
+        return run_each(parts, partial(work.finish, spoiled))
+    return parts
 
 
 @dataclass(frozen=True)
 class _Settlement:
     layout: Layout
-    suspects: Sequence[Part]
+    search: KeySearch
+    suspects: dict[str, int]
+    """The parts that may repeat a key, each with its place in the search."""
     ranges: int
-    any_spoiled: bool = False
 
-    def claim(self, part: Part) -> None:
-        hashes, good = keys.suspects_of(part.folder, part.name), part.good_records()
-        rows = np.flatnonzero(keys.is_among(key_hashes(good, self.layout.key), hashes))
-        claims = [self._claims(good.take(rows))]
+    def put_forward(self, part: Part) -> None:
+        suspects, good = self.search.suspects(self.suspects[part.name]), part.good_records()
+        rows = np.flatnonzero(may_be_among(hashes_of(good, self.layout.key), suspects))
+        own = self._candidates(good.take(rows))
+        is_current, leader, rival = _compared(own)
+        values = own["values"].to_numpy()
+        proxy = np.where(is_current & (values != values[leader]), rival, leader)
+        is_proxy = proxy == np.arange(len(own))
+        chosen = own.filter(is_proxy)
         if part.bad:
-            bad = placeable(part.load("bad"), self.layout.key)
-            claims.append(
-                self._claims(bad.filter(keys.is_among(key_hashes(bad, self.layout.key), hashes)))
-            )
-        merged, owners, is_newest = _merged(pa.concat_tables(claims))
-        own = {"row": rows, "claim": owners[: len(rows)], "is_newest": is_newest[: len(rows)]}
-        _save_batches([pa.table(own)], part.path("claimants"))
-        starts = [index * 2**64 // self.ranges for index in range(self.ranges)]
-        edges = np.searchsorted(merged["key"].to_numpy(), np.array(starts, np.uint64))
-        _save_batches(
-            [merged[a:b] for a, b in pairwise([*edges, len(merged)])], part.path("claims")
-        )
+            bad = self._candidates(placeable(part.load("bad"), self.layout.key))
+            bad = bad.filter(may_be_among(bad["key"].to_numpy(), suspects))
+            chosen = pa.concat_tables([chosen, bad])
+        order, counts = by_range(chosen["key"].to_numpy(), self.ranges)
+        send(f"{part.folder}/candidates", part.name, chosen.take(order), counts)
+        sent_as = np.empty_like(order)
+        sent_as[order] = np.arange(len(order))
+        proxy = sent_as[(np.cumsum(is_proxy) - 1)[proxy]]
+        noted = {"row": rows, "proxy": proxy, "is_proxy": is_proxy, "is_current": is_current}
+        write_table(pa.table(noted), part.path("proxies"))
 
-    def merge(self, index: int) -> None:
-        claims = [_load_batch(part.path("claims"), index) for part in self.suspects]
-        merged, owners, is_newest = _merged(pa.concat_tables(claims))
-        answers = merged.select(["least", "most", "first", "first_line", "last", "last_line"]).take(
-            owners
-        )
-        answers = answers.append_column("is_newest", pa.array(is_newest))
-        edges = np.cumsum([0, *map(len, claims)])
-        _save_batches([answers[a:b] for a, b in pairwise(edges)], self._answers(index))
+    def judge(self, number: int) -> None:
+        candidates, counts = receive(f"{self.search.folder}/candidates", self.suspects, number)
+        is_current, leader, rival = _compared(candidates)
+        values = candidates["values"].to_numpy()
+        conflicts = is_current & (rival < len(candidates))
+        other = pa.array(np.where(values == values[leader], rival, leader), mask=~conflicts)
+        verdicts = {
+            "is_kept": (leader == np.arange(len(leader))) & ~conflicts,
+            OTHER: candidates[POSITION].take(other),
+            OTHER_LINE: candidates[LINE].take(other),
+        }
+        send(f"{self.search.folder}/verdicts", number, pa.table(verdicts), counts)
 
-    def spoil(self, part: Part) -> bool:
-        """Saves the wholes that the part's bad and conflicting records belong to."""
-        causes = [placeable(part.load("bad"), self.layout.whole)] if part.bad else []
-        if part in self.suspects:
-            good = part.good_records()
-            causes.append(good.take(self._verdicts(part, good)[1]["row"]))
-        tables = [
-            pa.table(
-                {
-                    "whole": key_hashes(each, self.layout.whole),
-                    OTHER: each[POSITION],
-                    OTHER_LINE: each[LINE],
-                }
-            )
-            for each in causes
-        ]
-        _save_batches([pa.concat_tables(tables)], part.path("spoiled"))
-        return any(tables)
-
-    def gather_spoiled(self, parts: Sequence[Part]) -> None:
-        tables = pa.concat_tables(_load_batch(part.path("spoiled"), 0) for part in parts)
-        ordered = tables.sort_by([("whole", "ascending"), (OTHER, "ascending")])
-        _save_batches([ordered], storage.join(parts[0].folder, "all-spoiled"))
-
-    def drop(self, part: Part) -> dict[str, Any]:
+    def finish(self, spoiled: pa.Table | None, part: Part) -> Part:
         part, good, layout = replace(part), part.good_records(), self.layout
-        repeated, dropped = np.zeros(len(good), bool), np.zeros(len(good), bool)
-        if part in self.suspects:
-            rows, conflicts = self._verdicts(part, good)
-            repeated[rows] = dropped[conflicts["row"]] = True
-            part.conflicting = _save_dropped(good, conflicts, layout.key, part.path("conflicting"))
-        if self.any_spoiled:
-            spoiled = _load_batch(storage.join(part.folder, "all-spoiled"), 0)
-            wholes, own = spoiled["whole"].to_numpy(), key_hashes(good, layout.whole)
-            rows = np.flatnonzero(keys.is_among(own, wholes) & ~dropped)
-            causes = spoiled.take(np.searchsorted(wholes, own[rows]))
-            withheld = {"row": rows, OTHER: causes[OTHER], OTHER_LINE: causes[OTHER_LINE]}
-            part.withheld = _save_dropped(good, withheld, layout.whole, part.path("withheld"))
-            dropped[rows] = True
-        part.repeated = int((repeated & ~dropped).sum())
-        if part.is_draft or (repeated | dropped).any():
-            part.accept("settled", good.filter(~(repeated | dropped)), layout)
-        return asdict(part)
+        is_kept, conflicts = np.ones(len(good), bool), np.zeros(0, int)
+        if part.name in self.suspects:
+            own, place = part.load("proxies"), list(self.suspects).index(part.name)
+            verdicts, _ = receive(f"{part.folder}/verdicts", range(self.ranges), place)
+            verdicts, rows = verdicts.take(own["proxy"]), own["row"].to_numpy()
+            is_kept[rows] = flags(pc.and_(verdicts["is_kept"], own["is_proxy"]))
+            differs = flags(pc.and_(verdicts[OTHER].is_valid(), own["is_current"]))
+            conflicts, causes = rows[differs], verdicts.filter(differs)
+            part.conflicting = _save(good, conflicts, causes, part.path("conflicting"))
+        if spoiled:
+            cause = pc.index_in(hashes_of(good, layout.whole), one_array(spoiled["whole"]))
+            rows = np.setdiff1d(np.flatnonzero(flags(cause.is_valid())), conflicts, True)
+            part.withheld = _save(good, rows, spoiled.take(cause.take(rows)), part.path("withheld"))
+            is_kept[rows] = False
+        part.repeated = len(good) - np.count_nonzero(is_kept) - part.conflicting - part.withheld
+        if part.is_draft or not is_kept.all():
+            part.accept("settled", good.filter(is_kept), layout)
+        return part
 
-    def _claims(self, records: pa.Table) -> pa.Table:
+    def _candidates(self, records: pa.Table) -> pa.Table:
         layout, is_bad = self.layout, FIELD in records.column_names
-        values = key_hashes(records, [member.name for member in layout.fields])
+        compared = [member.name for member in layout.fields if member.name not in layout.key]
+        # A bad record differs from every other.
+        values = hashes_of(records, [POSITION] if is_bad else compared or layout.key, int(is_bad))
         if UNREAD in records.column_names:
             values = values + records[UNREAD].fill_null(0).to_numpy()
-        claims = {
-            "key": key_hashes(records, layout.key),
-            "check": key_hashes(records, layout.key, seed=1),
-            # A bad record differs from every other.
-            "least": np.zeros_like(values) if is_bad else values,
-            "most": ~np.zeros_like(values) if is_bad else values,
-            **dict.fromkeys(["first", "last"], records[POSITION]),
-            **dict.fromkeys(["first_line", "last_line"], records[LINE]),
+        candidates = {
+            "key": hashes_of(records, layout.key),
+            "check": hashes_of(records, layout.key, seed=1),
+            "values": values,
+            POSITION: records[POSITION],
+            LINE: records[LINE],
         }
         if layout.newest:
             version = records[layout.newest]
-            claims |= {"version": version, "may_be_newest": pc.and_(version.is_null(), is_bad)}
-        return pa.table(claims)
-
-    def _verdicts(self, part: Part, good: pa.Table) -> tuple[Vector, dict[str, Vector]]:
-        """The rows that are repeated or superseded, and those that conflict."""
-        place = self.suspects.index(part)
-        own = _load_batch(part.path("claimants"), 0)
-        answers = pa.concat_tables(
-            _load_batch(self._answers(at), place) for at in range(self.ranges)
-        )
-        found = {
-            name: answers[name].to_numpy()[own["claim"].to_numpy()] for name in answers.column_names
-        }
-        rows = own["row"].to_numpy()
-        is_first = good[POSITION].to_numpy()[rows] == found["first"]
-        conflicts = (
-            found["is_newest"] & own["is_newest"].to_numpy() & (found["least"] != found["most"])
-        )
-        return rows[~is_first & ~conflicts], {
-            "row": rows[conflicts],
-            OTHER: np.where(is_first, found["last"], found["first"])[conflicts],
-            OTHER_LINE: np.where(is_first, found["last_line"], found["first_line"])[conflicts],
-        }
-
-    def _answers(self, index: int) -> str:
-        return storage.join(self.suspects[0].folder, "answers", str(index))
+            candidates |= {"version": version, "may_be_newest": pc.and_(version.is_null(), is_bad)}
+        return pa.table(candidates)
 
 
-def _merged(claims: pa.Table) -> tuple[pa.Table, Vector, Vector]:
-    """A claim for each key, in order; which of them each one went into; and if it is the newest."""
-    if not len(claims):
-        return claims, np.zeros(0, int), np.zeros(0, bool)
-    key, check = claims["key"].to_numpy(), claims["check"].to_numpy()
-    order = np.argsort(key)
-    if ((np.diff(key[order]) == 0) & (np.diff(check[order]) != 0)).any():
-        order = np.lexsort((check, key))
-    is_new = np.append(True, (np.diff(key[order]) != 0) | (np.diff(check[order]) != 0))
-    groups, starts = np.cumsum(is_new) - 1, np.flatnonzero(is_new)
-    owners, is_newest = np.empty_like(groups), np.ones(len(claims), bool)
-    owners[order] = groups
-    newest = order[starts]
-    if "version" in claims.column_names:
-        version = one_array(claims["version"])
-        rank = pc.rank(version, tiebreaker="dense").to_numpy() * version.is_valid().to_numpy(False)
-        highest = np.maximum.reduceat(rank[order], starts)[owners]
-        is_newest = rank == highest
-        newest[owners[is_newest]] = np.flatnonzero(is_newest)
-        # A bad record with no version might have been the newest, so an older one cannot stand.
-        order = order[(is_newest | claims["may_be_newest"].to_numpy())[order]]
-        groups = owners[order]
-        starts = np.flatnonzero(np.diff(groups, prepend=-1))
-    merged = {
-        name: claims[name].take(newest)
-        for name in claims.column_names
-        if name in ("key", "check", "version")
-    }
-    extremes: dict[str, np.ufunc] = {
-        "least": np.minimum,
-        "most": np.maximum,
-        "first": np.minimum,
-        "last": np.maximum,
-    }
-    for name, extreme in extremes.items():
-        values = claims[name].to_numpy()[order]
-        merged[name] = extreme.reduceat(values, starts)
-        if f"{name}_line" in claims.column_names:
-            merged[f"{name}_line"] = claims[f"{name}_line"].take(
-                order[values == merged[name][groups]]
-            )
-    if "version" in claims.column_names:
-        merged["may_be_newest"] = np.logical_or.reduceat(
-            claims["may_be_newest"].to_numpy()[order], starts
-        )
-    return pa.table(merged), owners, is_newest
+def _compared(candidates: pa.Table) -> tuple[Vector, Vector, Vector]:
+    """For each: whether no newer one has its key, the first such, and the first that differs.
+
+    Where none differs, the last is the number of candidates.
+    """
+    group = representatives(candidates["key"].to_numpy(), candidates["check"].to_numpy())
+
+    def least(numbers: Vector, among: Vector) -> Vector:
+        found = np.full(len(group), numbers.max(initial=0) + 1)
+        np.minimum.at(found, group[among], numbers[among])
+        return found.take(group)
+
+    places, is_current = np.arange(len(group)), np.ones(len(group), bool)
+    has_versions = "version" in candidates.column_names
+    if has_versions and (has_peers := np.bincount(group).take(group) > 1).any():
+        versions, age = one_array(candidates["version"].filter(has_peers)), np.zeros_like(places)
+        age[has_peers] = _ages(versions)
+        is_current = ~has_peers | (age == least(age, has_peers))
+    leader, values = least(places, is_current), candidates["values"].to_numpy()
+    if has_versions:  # a bad record with no version might be the newest, so no other can stand
+        is_current |= flags(candidates["may_be_newest"])
+    return is_current, leader, least(places, is_current & (values != values[leader]))
 
 
-def _save_dropped(good: pa.Table, verdicts: dict[str, Any], names: Sequence[str], path: str) -> int:
-    dropped = good.select([*names, POSITION, LINE]).take(verdicts["row"])
-    for name in (OTHER, OTHER_LINE):
-        dropped = dropped.append_column(name, pa.array(np.asarray(verdicts[name])))
-    if len(dropped):
-        write_table(dropped, path)
-    return len(dropped)
+def _ages(versions: pa.Array) -> Vector:
+    """Numbers that are lowest for the newest, and highest for null."""
+    return np.asarray(pc.rank(versions, "descending", tiebreaker="dense").to_numpy().view(int))
 
 
-def _save_batches(tables: Sequence[pa.Table], path: str) -> None:
-    """Each table can then be read by itself."""
-    content = pa.BufferOutputStream()
-    with pa.ipc.new_file(content, tables[0].schema) as writer:
-        for table in tables:
-            writer.write(pa.record_batch(list(map(one_array, table.columns)), table.column_names))
-    storage.write_bytes(path, content.getvalue())
+def _spoiled_wholes(parts: Sequence[Part], layout: Layout) -> pa.Table | None:
+    """Those of the bad and the conflicting records, in the order of the files."""
+    causes = [placeable(part.load("bad"), layout.whole) for part in parts if part.bad]
+    causes += [part.load("conflicting") for part in parts if part.conflicting]
+    tables = [
+        pa.table({"whole": hashes_of(x, layout.whole), OTHER: x[POSITION], OTHER_LINE: x[LINE]})
+        for x in causes
+    ]
+    return pa.concat_tables(tables).sort_by(OTHER) if tables else None
 
 
-def _load_batch(path: str, index: int) -> pa.Table:
-    with storage.open_read(path) as file:
-        return pa.Table.from_batches([pa.ipc.open_file(file).get_batch(index)])
+def _save(good: pa.Table, rows: Vector, causes: pa.Table, path: str) -> int:
+    if len(rows):
+        rejected = good.take(rows).append_column(OTHER, causes[OTHER])
+        write_table(rejected.append_column(OTHER_LINE, causes[OTHER_LINE]), path)
+    return len(rows)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -15,16 +15,18 @@ from pyspark.sql import SparkSession
 
 from infra.model import Column, Merge, Table
 from job.framework import storage
-from job.framework.engines.parquet import read_batches
+from job.framework.arrow_text import Vector
+from job.framework.engines.parquet import PARQUET_RATIO, read_batches, rows_and_complete_columns
 from job.framework.engines.tasks import Workers
 from job.framework.errors import JobError
 from job.framework.json_text import plain_text
-from job.framework.reading import keys
+from job.framework.project import pipeline_file
+from job.framework.reading.keys import KeySearch, row_hashes
 from job.framework.terminal import counted, one_line
 from job.pipeline import Pipeline
 
 _FASTER_THAN_READING = 8
-_HASHES_PER_FILE = 4_000_000
+_BATCHES_HASHED_AT_ONCE = 16
 _KEYS_SHOWN = 5
 
 
@@ -37,48 +39,58 @@ class Audit:
 def audit(
     spark: SparkSession | None, pipeline: Pipeline, parts: Sequence[str], scratch: str
 ) -> Audit:
-    folder = storage.join(scratch, "audit")
     size = sum(file.size for file in map(storage.stat, parts) if file)
     workers, rule = Workers(spark, size // _FASTER_THAN_READING), pipeline.table.write
+    search = KeySearch(storage.join(scratch, "audit"), size * PARQUET_RATIO)
     # Reading has settled the keys of a plain load, though not by the day.
     key = rule if isinstance(rule, Merge) and (pipeline.transform or rule.per_day) else None
-    inspect = partial(_inspect, pipeline.table, key, list(pipeline.count_nulls), folder)
-    results = workers.run_each(list(enumerate(parts)), inspect)
-    forbidden, nulls = (
-        sum((Counter(result[name]) for result in results), Counter[str]())
-        for name in ("forbidden", "nulls")
-    )
+    inspect = partial(_inspect, pipeline.table, key, list(pipeline.count_nulls), search)
+    found = workers.run_each(list(enumerate(parts)), inspect)
+    forbidden = sum((each.forbidden for each in found), Counter[str]())
     problems = [f"{path} {counted(count, 'null')}" for path, count in forbidden.items()]
-    if key and (suspects := keys.find_suspects(folder, workers.run_each)):
-        problems += _repeated_keys(key, parts, folder, suspects)
+    if key:
+        counts = search.run([name for each in found for name in each.hashed], workers.run_each)
+        suspects = (search.suspects(place) for place, count in enumerate(counts) if count)
+        problems += _repeated_keys(key, parts, suspects)
     if problems:
         raise JobError(
             f"{pipeline.name}'s rows do not fit its table, so nothing was published:\n"
             + "".join(f"  {problem}\n" for problem in problems)
-            + f"Change job/pipelines/{pipeline.name}.py, or the table in infra/tables.py."
+            + f"Change {pipeline_file(pipeline.name)}, or the table in infra/tables.py."
         )
+    nulls = sum((each.nulls for each in found), Counter[str]())
     labelled = {label: nulls[name] for name, label in pipeline.count_nulls.items()}
-    return Audit(sum(result["rows"] for result in results), labelled)
+    return Audit(sum(each.rows for each in found), labelled)
+
+
+@dataclass
+class _Findings:
+    rows: int
+    forbidden: Counter[str] = field(default_factory=Counter)
+    nulls: Counter[str] = field(default_factory=Counter)
+    hashed: list[str] = field(default_factory=list)
+    """The names under which its keys were added to the search."""
 
 
 def _inspect(
-    table: Table, key: Merge | None, counted_columns: list[str], folder: str, part: tuple[int, str]
-) -> dict[str, Any]:
-    guarded = [column for column in table.columns if _forbids_nulls(column)]
-    names = {*(column.name for column in guarded), *counted_columns, *(key.columns if key else ())}
-    rows, forbidden, nulls, hashes = 0, Counter[str](), Counter[str](), []
-    for batch in read_batches([part[1]], list(names) or [table.columns[0].name]):
-        rows += len(batch)
-        nulls.update({name: batch[name].null_count for name in counted_columns})
-        for column in guarded:
-            forbidden.update(dict(_forbidden_nulls(column, batch[column.name], "")))
-        hashes += [keys.row_hashes(_key_columns(key, batch))] if key else []
-        if sum(map(len, hashes)) >= _HASHES_PER_FILE:
-            keys.save_hashes(folder, f"{part[0]}.{rows}", np.concatenate(hashes))
-            hashes = []
-    if hashes:
-        keys.save_hashes(folder, f"{part[0]}.{rows}", np.concatenate(hashes))
-    return {"rows": rows, "forbidden": forbidden, "nulls": nulls}
+    table: Table, key: Merge | None, counted: list[str], search: KeySearch, part: tuple[int, str]
+) -> _Findings:
+    rows, complete = rows_and_complete_columns(part[1])
+    guarded = [x for x in table.columns if _forbids_nulls(x) and x.name not in complete]
+    names = {*(column.name for column in guarded), *counted, *(key.columns if key else ())}
+    batches, found = read_batches([part[1]] if names else [], list(names)), _Findings(rows)
+    while True:
+        hashes = []
+        for batch in islice(batches, _BATCHES_HASHED_AT_ONCE):
+            found.nulls.update({name: batch[name].null_count for name in counted})
+            for column in guarded:
+                found.forbidden.update(dict(_forbidden_nulls(column, batch[column.name], "")))
+            hashes.append(row_hashes(_key_columns(key, batch)) if key else [])
+        if not hashes:
+            return found
+        if key:
+            found.hashed.append(f"{part[0]}.{len(found.hashed)}")
+            search.add(found.hashed[-1], np.concatenate(hashes))
 
 
 def _key_columns(rule: Merge, batch: pa.RecordBatch) -> list[pa.Array]:
@@ -105,21 +117,16 @@ def _forbidden_nulls(column: Column, values: pa.Array, prefix: str) -> Iterator[
         yield from _forbidden_nulls(child, pc.struct_field(present, child.name), f"{path}.")
 
 
-def _repeated_keys(
-    rule: Merge, parts: Sequence[str], folder: str, suspects: Iterable[str]
-) -> list[str]:
+def _repeated_keys(rule: Merge, parts: Sequence[str], suspects: Iterable[Vector]) -> list[str]:
     """The first few. Two keys may share a hash by chance, so the keys themselves are counted."""
-    tried: set[int] = set()
-    for name in suspects:
-        hashes = np.setdiff1d(keys.suspects_of(folder, name), np.array([*tried], np.uint64))
+    for hashes in map(np.unique, suspects):
         for start in range(0, len(hashes), _KEYS_SHOWN):
-            some, counts = hashes[start : start + _KEYS_SHOWN], Counter[tuple[str, ...]]()
+            counts = Counter[tuple[str, ...]]()
             for batch in read_batches(parts, list(rule.columns)):
                 columns = _key_columns(rule, batch)
-                rows = keys.is_among(keys.row_hashes(columns), some)
+                rows = np.isin(row_hashes(columns), hashes[start : start + _KEYS_SHOWN])
                 texts = (plain_text(pc.filter(each, rows)).fill_null("null") for each in columns)
                 counts.update(zip(*(each.to_pylist() for each in texts), strict=True))
             if repeated := [each for each in counts.most_common(_KEYS_SHOWN) if each[1] > 1]:
                 return [f"the key ({one_line(', '.join(x))}) is in {n} rows" for x, n in repeated]
-        tried.update(hashes.tolist())
     return []

@@ -118,7 +118,7 @@ def _judge_rejects(
     """Where the bad records are saved, and the first few, if the rest may be published."""
     for each in inputs:
         if not each.counts.read and not each.plan.may_be_empty:
-            raise plan.no_records(each.plan)
+            raise plan.empty_input_error(each.plan)
     rejected = sum(each.counts.rejected for each in inputs)
     if not rejected:
         return None, []

@@ -41,7 +41,7 @@ def test_equal_repeats_count_once_and_different_ones_are_all_bad(
         "record": 2,
         "field": "teamName",
         "value": "differs",
-        "reason": f"is repeated with different values; see also {path}:8",
+        "reason": f"is repeated with different values; see also {path}:6",
     }
 
 
@@ -69,8 +69,8 @@ def test_keys_whose_hashes_collide_are_still_told_apart(embedded, tmp_path, monk
 
 @pytest.mark.spark
 def test_large_key_checks_run_on_the_executors(jvm, tmp_path, monkeypatch, several_partitions):
-    monkeypatch.setattr(keys, "HASHES_PER_RANGE", 40)
-    monkeypatch.setattr(repeats, "CLAIMS_PER_RANGE", 10)
+    monkeypatch.setattr(keys, "BYTES_PER_RANGE", 4000)
+    monkeypatch.setattr(repeats, "CANDIDATES_PER_RANGE", 10)
     monkeypatch.setattr(tasks, "BYTES_ON_THE_DRIVER", 0)
     path = write_lines(tmp_path / "t.jsonl", [team(f"T{number % 90}") for number in range(100)])
     assert run(jvm, tmp_path, "--input", path).summary.inputs["input"] == Counts(100, 90, 10, 0)
