@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from job.framework.errors import JobError
-from job.framework.reading.names import AmbiguousName, Source, listed
+from job.framework.reading.names import AmbiguousName, Source, fold, listed
 from job.framework.reading.values import passes_as
 from job.pipeline import Layout
 
@@ -22,7 +22,12 @@ MAX_COLUMNS = 50_000
 _SEPARATORS = ",;\t|"
 _SEARCHED_LINES = 50
 _STACKED_ROWS = 3
-_NUMBER_OR_DATE = re.compile(r"\W*\d[\d\W]*(T[\d\W]*Z?)?")
+_YEAR = re.compile(r"\s*(19|20)\d\d\s*")
+
+
+def is_figure(cell: str) -> bool:
+    """A number, a date or a time."""
+    return bool(re.fullmatch(r"\W*\d[\d\W]*(T[\d\W]*Z?)?", cell))
 
 
 class Row(NamedTuple):
@@ -87,108 +92,144 @@ class CsvHeader:
     usual_cells: int
     """Rows may all have a separator more at their end than the header, or one fewer."""
     spans_lines: bool
+    first_rows: list[list[str]]
+    """Some of those below it, which show what its columns hold."""
+
+
+class _Candidate(NamedTuple):
+    rank: tuple[int, ...]
+    syntax: Syntax
+    rows: list[Row]
+    at: int
 
 
 def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
     flat = [x for x in source.layouts if not any(f.fields or f.repeated for f in x.fields)]
     source = replace(source, layouts=flat or source.layouts)
-    syntaxes = possible_syntaxes(head, source)
-    if source.options.header:
-        syntax, rows, at = _without_header(head, syntaxes, source.options.header)
-    else:
-        syntax, rows, at = max(
-            (_search(head, each, source) for each in syntaxes), key=lambda x: x[0]
-        )[1:]
+    found = (_search(syntax, rows, source) for syntax, rows in _readings(head, source))
+    _, syntax, rows, at = max(found, key=lambda each: each.rank)
     names, qualified, end = _stacked(rows, at, source)
     if len(names) > MAX_COLUMNS:
         raise JobError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
     layout = source.best_layout([*names, *qualified])
     places = _places(layout, names, qualified, rows, source)
-    above = [row for row in rows[:at] if row.filled]
+    titles = [place for place in range(at) if rows[place].filled]
     # Groups such as 2025 and 2026 tell the repeated names below them apart.
     has_groups = qualified and len({name for name in names if name.strip()}) < rows[at].filled
-    _refuse_data_above(above[:-1] if has_groups else above, rows[at], layout, places)
-    below = [row for row in rows[end + 1 :] if row.filled]
-    usual = max(
-        Counter([*(len(row.cells) for row in below), len(names)]).most_common(), key=lambda x: x[1]
-    )[0]
-    usual = usual if usual > len(names) or not "".join(names[usual:]).strip() else len(names)
+    below = [row.cells for row in rows[end + 1 :] if row.filled and row.cells != names]
+    for place in titles[:-1] if has_groups else titles:
+        if _is_data(rows[place], rows[at], layout, places) and not _is_title(rows[place:], below):
+            raise JobError(
+                f"line {rows[place].last_line} looks like data, but the header is on line "
+                f"{rows[at].last_line}. Move the header to the top, or delete that line."
+            )
+    usual = Counter([*map(len, below), len(names)]).most_common(1)[0][0]
+    usual = len(names) if "".join(names[usual:]).strip() else usual
     spans_lines = '"' in head and any(line.count('"') % 2 for line in head.split("\n"))
     return layout, CsvHeader(
-        syntax, names, rows[end].last_line, places, len(above), usual, spans_lines
+        syntax, names, rows[end].last_line, places, len(titles), usual, spans_lines, below
     )
 
 
-def first_rows(head: str, syntax: Syntax) -> list[Row]:
-    return list(islice(syntax.rows(head), _SEARCHED_LINES))
+def guess_names(head: str, source: Source) -> list[str]:
+    """With no layout to go by, the header is the first row that names most of the columns."""
+
+    def regularity(reading: tuple[Syntax, list[Row]]) -> tuple[bool, int, int]:
+        widths = Counter(len(row.cells) for row in reading[1] if row.filled)
+        return next(((width > 1, n, width) for width, n in widths.most_common(1)), (False, 0, 0))
+
+    if source.options.header:
+        return source.options.header.split(",")
+    reading = max(_readings(head, source), key=regularity)
+    rows, width = reading[1], regularity(reading)[2]
+    most = max((x.filled for x in rows if len(x.cells) == width), default=0) / 2
+    named = [at for at, x in enumerate(rows) if len(x.cells) >= width - 1 and x.filled > most]
+    if not named:
+        return []
+    at = named[0]
+    levels = _levels(rows, at)
+    if (
+        levels
+        and not _has_figures(rows[at + 1])
+        and all(map(_has_figures, rows[levels[2] + 1 :][:1]))
+    ):
+        names, qualified, _ = levels
+    else:
+        # Groups repeat or leave gaps, and the row below them is not yet like the data.
+        if len(set(map(fold, rows[at].cells))) < width and rows[at + 2 :]:
+            is_named = rows[at + 1].filled >= max(rows[at].filled, width - 1)
+            at += is_named and not _has_figures(rows[at + 1]) and _has_figures(rows[at + 2])
+        names, qualified = rows[at].cells, _under_groups(rows, at)
+    counts = Counter(map(fold, names))
+    return [
+        qualified[place] if qualified and fold(name) and counts[fold(name)] > 1 else name
+        for place, name in enumerate(names)
+    ]
 
 
-def possible_syntaxes(head: str, source: Source) -> list[Syntax]:
-    return [_syntax(head, each, source) for each in _SEPARATORS if each == "," or each in head]
-
-
-def _syntax(head: str, separator: str, source: Source) -> Syntax:
-    if source.options.quote_escape or '\\"' not in head:
-        return Syntax(separator, source.options.quote_escape == "backslash")
+def _readings(head: str, source: Source) -> Iterator[tuple[Syntax, list[Row]]]:
+    """The first rows, under each separator that the head has."""
 
     def regularity(syntax: Syntax) -> int:
-        return max(
-            Counter(len(row.cells) for row in syntax.rows(head) if row.cells).values(), default=0
-        )
+        widths = Counter(len(row.cells) for row in syntax.rows(head) if row.cells)
+        return max(widths.values(), default=0)
 
-    return max(Syntax(separator), Syntax(separator, backslash=True), key=regularity)
+    for separator in (each for each in _SEPARATORS if each == "," or each in head):
+        syntax = Syntax(separator, source.options.quote_escape == "backslash")
+        if not source.options.quote_escape and '\\"' in head:
+            syntax = max(syntax, Syntax(separator, backslash=True), key=regularity)
+        yield syntax, list(islice(syntax.rows(head), _SEARCHED_LINES))
 
 
-def _search(
-    head: str, syntax: Syntax, source: Source
-) -> tuple[tuple[int, ...], Syntax, list[Row], int]:
+def _search(syntax: Syntax, rows: list[Row], source: Source) -> _Candidate:
     """The first row that has the names a layout needs; failing that, the nearest miss."""
-    rows, misses = first_rows(head, syntax), []
+    if source.options.header:
+        given = Row(source.options.header.split(","), 0)
+        fitting = sum(len(row.cells) == len(given.cells) for row in rows)
+        return _Candidate((fitting,), syntax, [given, *rows], 0)
+    misses = []
     for at, row in enumerate(rows):
         known = max(len(source.recognised(x.fields, row.cells)) for x in source.layouts)
-        if known and source.suffices(row.cells):
-            return (1, -row.last_line, known, row.filled), syntax, rows, at
         names, qualified, _ = _stacked(rows, at, source)
-        if qualified and source.suffices([*names, *qualified]):
-            return (1, -row.last_line, known, row.filled), syntax, rows, at
-        misses.append(((0, known, row.filled, -row.last_line), at))
-    rank, at = max(misses)
-    return rank, syntax, rows, at
-
-
-def _without_header(
-    head: str, syntaxes: Sequence[Syntax], header: str
-) -> tuple[Syntax, list[Row], int]:
-    names = header.split(",")
-    found = {syntax: first_rows(head, syntax) for syntax in syntaxes}
-    syntax = max(found, key=lambda x: sum(len(row.cells) == len(names) for row in found[x]))
-    return syntax, [Row(names, 0), *found[syntax]], 0
+        if source.suffices([*names, *qualified]):
+            return _Candidate((True, -row.last_line, known, row.filled), syntax, rows, at)
+        misses.append(_Candidate((False, known, row.filled, -row.last_line), syntax, rows, at))
+    return max(misses, key=lambda each: each.rank)
 
 
 def _stacked(rows: Sequence[Row], at: int, source: Source) -> tuple[list[str], list[str], int]:
     """A header's names; those names with their groups, as `Group.Name`; and its last row."""
-    names = rows[at].cells
-    # pandas writes a row for each level of the columns, and then one that names the index.
+    names, fields = rows[at].cells, [member for x in source.layouts for member in x.fields]
+    if levels := _levels(rows, at):
+        index = source.recognised(fields, [levels[0][0], levels[1][0]])
+        if set(index) - set(source.recognised(fields, names)):
+            return levels
+    return names, _under_groups(rows, at), at
+
+
+def _levels(rows: Sequence[Row], at: int) -> tuple[list[str], list[str], int] | None:
+    """pandas writes a row for each level of the columns, and then one that names the index."""
     for end in range(at + 2, min(at + _STACKED_ROWS + 1, len(rows))):
-        index, level = rows[end].cells, rows[at + 1].cells
-        is_index = (
-            rows[end].filled == 1 and index[0].strip() and not _NUMBER_OR_DATE.match(index[0])
-        )
-        if is_index and len(index) == len(level) == len(names) == rows[at + 1].filled > 1:
+        names, level, index = rows[at].cells, rows[at + 1].cells, rows[end].cells
+        is_index = rows[end].filled == 1 and index[0].strip() and not is_figure(index[0])
+        is_full = 1 < len(index) == len(level) == len(names) and all(map(str.strip, level[1:]))
+        if is_index and is_full:
             merged = [index[0], *names[1:]]
-            gained = any(
-                set(source.recognised(x.fields, index[:1]))
-                - set(source.recognised(x.fields, names))
-                for x in source.layouts
-            )
-            if gained:
-                return merged, [f"{a}.{b}" for a, b in zip(merged, level, strict=True)], end
-    groups = rows[at - 1].cells if at else []
+            return merged, [f"{a}.{b}" for a, b in zip(merged, level, strict=True)], end
+    return None
+
+
+def _has_figures(row: Row) -> bool:
+    return any(map(is_figure, row.cells))
+
+
+def _under_groups(rows: Sequence[Row], at: int) -> list[str]:
+    names, groups = rows[at].cells, rows[at - 1].cells if at else []
     if len(groups) != len(names) or not "".join(groups[1:]).strip():
-        return names, [], at
+        return []
     # A cell that is merged over several columns is saved in the first.
     spread: Iterator[str] = accumulate(groups, lambda before, group: group.strip() or before)
-    return names, [f"{a}.{b}" for a, b in zip(spread, names, strict=True)], at
+    return [f"{a}.{b}" for a, b in zip(spread, names, strict=True)]
 
 
 def _places(
@@ -207,7 +248,7 @@ def _places(
     if absent := source.absent(layout, found):
         message = str(source.missing_error(absent, names))
         first = next((row.cells for row in rows if row.filled), [])
-        if not found and any(_NUMBER_OR_DATE.fullmatch(cell) for cell in first):
+        if not found and any(map(is_figure, first)):
             message = (
                 f"{message.splitlines()[0]}\nIt seems to have no header. Name its columns in "
                 f"their order, as in --header {','.join(member.name for member in absent)}"
@@ -218,20 +259,23 @@ def _places(
     return {name: place % len(names) for name, place in found.items()}
 
 
-def _refuse_data_above(
-    above: Sequence[Row], header: Row, layout: Layout, places: dict[str, int]
-) -> None:
+def _is_data(row: Row, header: Row, layout: Layout, places: dict[str, int]) -> bool:
     """Sorting a sheet moves its header down, and the rows above it are no titles."""
-    typed = [f for f in layout.fields if f.name in places and f.type != "STRING"]
-    for row in above:
-        cells = [*row.cells, *[""] * len(header.cells)]
-        if typed:
-            is_data = any(cells[places[member.name]].strip() for member in typed)
-            is_data &= all(passes_as(pa.array([cells[places[f.name]]]), f.type) for f in typed)
-        else:
-            is_data = 3 <= header.filled <= row.filled and bool(re.search(r"\d", "".join(cells)))
-        if is_data and len(row.cells) >= header.filled:
-            raise JobError(
-                f"line {row.last_line} looks like data, but the header is on line "
-                f"{header.last_line}. Move the header to the top, or delete that line."
-            )
+    if len(row.cells) < header.filled:
+        return False
+    cells = [*row.cells, *[""] * len(header.cells)]
+    fields = (member for member in layout.fields if member.name in places)
+    if typed := [(cells[places[x.name]], x.type) for x in fields if x.type != "STRING"]:
+        filled = any(cell.strip() for cell, _ in typed)
+        return filled and all(passes_as(pa.array([cell]), kind) for cell, kind in typed)
+    return 3 <= header.filled <= row.filled and bool(re.search(r"\d", "".join(cells)))
+
+
+def _is_title(rows: Sequence[Row], data: Sequence[list[str]]) -> bool:
+    """A label and its value, such as `Report,2026`, unless the data below are like that too."""
+    if rows[0].filled != 2 or is_figure(rows[0].cells[0]):
+        return False
+    label, value = rows[0].cells[:2]
+    years_below = (_YEAR.fullmatch("".join(cells[1:2])) for cells in data)
+    is_dated = _YEAR.fullmatch(value) and not any(years_below)
+    return bool(is_dated or label.strip().endswith(":") or not rows[1].filled)

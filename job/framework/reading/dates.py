@@ -15,7 +15,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, only, slices, text_bytes, text_codes, text_offsets
+from job.framework.arrow_text import (
+    Vector,
+    matches,
+    only,
+    slices,
+    text_bytes,
+    text_codes,
+    text_offsets,
+)
 from job.framework.reading import numbers
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.options import DATE_ORDERS, DATE_UNITS
@@ -180,7 +188,20 @@ def _moments(
 ) -> tuple[Vector, Vector]:
     """Microseconds since 1970, and each value's fault."""
     if written in DATE_UNITS:
-        return _from_numbers(text, written, conventions)
+        moments, faults = _from_numbers(text, written, conventions)
+    else:
+        moments, faults = _from_text(text, kind, written, conventions)
+    # A workbook's date cells come so, whatever the form of those that were typed as text.
+    if written and not written.startswith("%Y-%d") and (faults == _UNKNOWN).any():
+        cells = (faults == _UNKNOWN) & matches(text, r"^\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+$")
+        own_moments, own_faults = _from_text(only(text, cells), kind, None, conventions)
+        return np.where(cells, own_moments, moments), np.where(cells, own_faults, faults)
+    return moments, faults
+
+
+def _from_text(
+    text: pa.Array, kind: str, written: str | None, conventions: Conventions
+) -> tuple[Vector, Vector]:
     pattern = None if written in DATE_ORDERS else written
     if pattern and not _forms(pattern):
         text, pattern = _as_iso(text, pattern), None

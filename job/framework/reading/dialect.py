@@ -3,35 +3,39 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import matches, text_codes
+from job.framework.arrow_text import Vector, matches, text_codes
 from job.framework.errors import JobError
 from job.framework.reading import chunks, json_files, totals
-from job.framework.reading.conventions import Conventions, Problem
+from job.framework.reading.conventions import Conventions
 from job.framework.reading.csv_header import CsvHeader, sniff_header
-from job.framework.reading.csv_quotes import EndsInsideQuotes, second_header
+from job.framework.reading.csv_quotes import EndsInsideQuotes
 from job.framework.reading.csv_rows import CsvReader
+from job.framework.reading.joined_files import LaterHeaders
 from job.framework.reading.json_files import JsonForm, JsonReader
 from job.framework.reading.json_tokens import Tokens
-from job.framework.reading.names import Source, fold
+from job.framework.reading.names import Source
 from job.framework.reading.parquet import ParquetReader
-from job.framework.reading.records import Decoding, Records, leaves, typed_records
-from job.framework.reading.totals import Totals
-from job.framework.reading.values import shown_conventions
+from job.framework.reading.records import Records, leaves, typed_records
+from job.framework.reading.values import NUMBER_TYPES, shown_conventions
 from job.framework.storage import StoredFile
+from job.pipeline import Field, Layout
 
+MAY_HAVE_TOTALS, MAY_BE_THOUSANDS = "totals", "thousands"
+"""What a chunk may leave in doubt, for a second look at its whole file."""
 FORMULA = r"(?:[\s\x{FEFF}]*[=+\-@＝＋－＠]|[\t\r])"
 """Text that starts so is written to CSV behind a ', or a spreadsheet would run it."""
 _COMMA_DECIMAL = r'"\D?\d+(?:(?:\.\d{3})+,\d+|,\d\d) ?\D?"'
-
+_THOUSAND = r"^\D*[1-9]\d{0,2}\.\d{3}\D*$"
 _QUOTATION = r"'[=+\-@][\w .]*'(\s|$)"
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 _CSV_NAME = re.compile(r"\.(csv|tsv|tab|xlsx)(\.\w+)?$", re.IGNORECASE)
@@ -43,16 +47,17 @@ class Dialect:
     """With the file's layout, and what its path gives."""
     conventions: Conventions
     header: CsvHeader | None = None
-    totals: Totals | None = None
     guards_formulas: bool = False
     json: JsonForm | None = None
     parquet: ParquetReader | None = None
     first_cut: int | None = None
     """The lowest offset at which the file can be split; None if it cannot."""
+    is_large: bool = False
+    """The head is not the whole file."""
 
     def text_reader(self, *, from_start: bool = True) -> CsvReader | JsonReader:
         if self.header:
-            return CsvReader(self.source, self.header, self.totals, from_start)
+            return CsvReader(self.source, self.header, from_start)
         assert self.json
         return JsonReader(self.source, self.json, mark_numbers=not self.conventions.plain_point)
 
@@ -61,18 +66,36 @@ class Dialect:
             if member.type == "STRING" and member.name in raw.columns:
                 raw.columns[member.name] = _unguarded(raw.columns[member.name])
         records = typed_records(raw, self.source, self.conventions)
-        if self.header and records.problems and not self.source.options.verbatim:
-            self._refuse_renamed_header(self.header, records)
+        if self.header and records.problems:
+            LaterHeaders(self.header, self.source).refuse_among_bad(records)
+        if self.is_large and len(records):
+            records.doubts = set(self._doubts(raw, records))
         return records
 
-    def _refuse_renamed_header(self, header: CsvHeader, records: Records) -> None:
-        """Were it a mere bad record, --max-rejects would misread all that it heads."""
-        names = {fold(name) for name in header.names if re.search(r"[^\W\d]", name)}
-        fields = [x for x in self.source.layout.fields if x.name in header.places]
-        typed = [records.columns[member.name] for member in fields if member.type != "STRING"]
-        for row, problem in sorted(records.problems.items()):
-            if fold(problem.value or "") in names and not any(x[row].is_valid for x in typed):
-                raise second_header(int(records.lines[row]))
+    def _doubts(self, raw: Records, records: Records) -> Iterator[str]:
+        if not self.source.options.verbatim and any(map(totals.stand_out, self._plain(records))):
+            yield MAY_HAVE_TOTALS
+        if self.conventions.assumed and self.conventions.plain_point and not self.parquet:
+            for member, text in leaves(self.source.layout.fields, raw.columns):
+                is_written = member.type in NUMBER_TYPES and text.type == pa.string()
+                if is_written and ord(".") in text_codes(text) and matches(text, _THOUSAND).any():
+                    yield MAY_BE_THOUSANDS
+
+    def may_have_totals(self, records: Records, counts: Vector | None, text: bytes) -> bool:
+        """In a head or, with the number of records of each, in some whole files."""
+        columns = self._plain(records)
+        if self.source.options.verbatim or not len(records):
+            return False
+        if counts is not None and totals.may_end(columns, counts):
+            return True
+        if self.header:  # its label may be in a column that is not read
+            return bool(matches(chunks.as_one_value(text), totals.MENTION)[0])
+        return totals.are_mentioned(columns)
+
+    def _plain(self, records: Records) -> list[pa.Array]:
+        """The columns that the file gives, but for lists and records."""
+        given = (x for x in self.source.layout.fields if not (x.fields or x.repeated))
+        return [records.columns[x.name] for x in given if x.name not in self.source.constants]
 
 
 @dataclass
@@ -83,6 +106,28 @@ class Head:
     """The head is the whole file."""
     unread: Sequence[str] = field(default_factory=list)
     """The columns or keys that no field takes."""
+
+    def every_column(self, file: BinaryIO) -> Iterator[list[pa.Array]]:
+        """The file's records from its start, with the columns that no field reads."""
+        dialect, source = self.dialect, self.dialect.source
+        if dialect.parquet:
+            wanted = [*dialect.parquet.taken, *self.unread[: totals.COLUMNS_ADDED]]
+            yield from (x.columns for x in dialect.parquet.file.iter_batches(columns=wanted))
+            return
+        if header := dialect.header:
+            places = {*header.places.values(), *range(len(header.names))[: totals.COLUMNS_ADDED]}
+            header = replace(header, places={f"@{place}": place for place in sorted(places)})
+            dialect = replace(dialect, header=header)
+        elif unread := self.unread[: totals.COLUMNS_ADDED]:
+            more = [
+                Field(f"@{n}", "STRING", optional=True, aliases=[x]) for n, x in enumerate(unread)
+            ]
+            source = source.with_layout(Layout(fields=[*source.layout.fields, *more]))
+        source = replace(source, options=replace(source.options, verbatim=not header))
+        file.seek(0)
+        reader = replace(dialect, source=source).text_reader()
+        for decode in reader.read(chunks.whole_file(file, source.options)):
+            yield list(decode().columns.values())
 
 
 @dataclass
@@ -109,7 +154,7 @@ def sniff(file: BinaryIO, stored: StoredFile, source: Source) -> Head | None:
     if is_parquet(file, stored.path):
         reader = ParquetReader(file, source)
         dialect = Dialect(reader.source, source.conventions, parquet=reader, first_cut=1)
-        raws = _decoded(islice(reader.read(range(1)), 1))
+        raws = [decode() for decode in islice(reader.read(range(1)), 1)]
         head = Head(
             dialect, raws, sum(map(len, raws)) == reader.file.metadata.num_rows, reader.unread
         )
@@ -124,17 +169,29 @@ def sniff(file: BinaryIO, stored: StoredFile, source: Source) -> Head | None:
     if conventions.assumed and start and has_decimal_comma(start.text):
         conventions = replace(conventions, doubtful=",.")
     head.dialect = replace(head.dialect, conventions=conventions)
-    if head.complete and len(head.records) == 1 and not head.dialect.header:
-        [raw] = head.records
-        rows = [] if source.options.verbatim else totals.in_columns(raw.columns.values())
-        raw.problems |= dict.fromkeys(rows, Problem(None, None, totals.REASON))
     head.records = [head.dialect.typed(raw) for raw in head.records]
+    head.dialect = replace(head.dialect, is_large=not head.complete)
+    _find_totals(head, file, start.text if start else b"")
     for records in head.records:
         for row, problem in sorted(records.problems.items()):
             if problem.is_ambiguity:
                 where = f"line {records.lines[row]:,}: " if records.lines[row] else ""
                 raise JobError(f"{where}{problem.describe()}")
     return head
+
+
+def _find_totals(head: Head, file: BinaryIO, text: bytes) -> None:
+    """They are bad records or, in the head of a large file, a reason for a second look."""
+    dialect, lengths = head.dialect, np.array([len(records) for records in head.records])
+    body = text.split(b"\n", dialect.header.last_line)[-1] if dialect.header else b""
+    counts = lengths[-1:] if head.complete else None
+    if head.records and dialect.may_have_totals(head.records[-1], counts, body):
+        columns = islice(head.every_column(file), None if head.complete else 1)
+        rows = totals.find(columns, dialect.conventions.decimal)
+        head.records[0].doubts |= {MAY_HAVE_TOTALS} if rows and not head.complete else set()
+        for records, before in zip(head.records, np.cumsum(lengths) - lengths, strict=True):
+            own = (row - before for row in rows if 0 <= row - before < len(records))
+            records.problems |= dict.fromkeys(map(int, own), totals.PROBLEM)
 
 
 def read_head(file: BinaryIO, stored: StoredFile, source: Source) -> HeadText | None:
@@ -195,7 +252,6 @@ def _csv_head(start: HeadText, source: Source) -> Head:
         source.with_layout(layout),
         assumed_conventions(header, source),
         header,
-        None if verbatim else totals.in_csv(text, header, start.complete),
         first_cut=None if header.spans_lines else first_cut,
     )
     raws: list[Records] = []
@@ -229,10 +285,6 @@ def _json_head(start: HeadText, source: Source) -> Head:
         source.with_layout(source.layout), source.conventions, json=form, first_cut=first_cut
     )
     return Head(dialect, raws, start.complete, unread)
-
-
-def _decoded(work: Iterable[Decoding]) -> list[Records]:
-    return [decode() for decode in work]
 
 
 def _unguarded(text: pa.Array) -> pa.Array:

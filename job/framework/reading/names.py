@@ -35,6 +35,12 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(shown[:_LISTED_COLUMNS]) + (", …" if len(shown) > _LISTED_COLUMNS else "")
 
 
+def folder_values(path: str) -> dict[str, str]:
+    """What its `name=value` folders say."""
+    pairs = (unquote(each).partition("=") for each in path.split("/")[:-1] if "=" in each)
+    return {name: "" if text == _FOLDER_NULL else text for name, _, text in pairs}
+
+
 @dataclass(frozen=True)
 class Source:
     """An input as the user asked for it to be read."""
@@ -64,10 +70,8 @@ class Source:
 
     def for_file(self, path: str) -> Source:
         """With what the path says: its name=value folders, and `_file` and `_path`."""
-        *folders, name = path.split("/")
-        pairs = [unquote(each).partition("=") for each in folders if "=" in each]
-        named = {fold(key): "" if text == _FOLDER_NULL else text for key, _, text in pairs}
-        own = {"_file": name, "_path": path}
+        named = {fold(name): text for name, text in folder_values(path).items()}
+        own = {"_file": path.rpartition("/")[2], "_path": path}
         constants, from_folders = dict(self.constants), {}
         for member in (member for layout in self.layouts for member in layout.fields):
             wanted = [] if member.fields or member.repeated else self.candidates(member)
@@ -190,7 +194,7 @@ def _fields_by_name(each: Input) -> dict[str, Field]:
     members = [member for layout in each.layouts for member in layout.all_fields()]
     aliases = {fold(name): member for member in members for name in member.aliases}
     names = {fold(member.name): member for member in members}
-    return names | aliases | names
+    return names | {alias: member for alias, member in aliases.items() if alias not in names}
 
 
 def _source(

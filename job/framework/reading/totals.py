@@ -1,24 +1,25 @@
-"""Telling a report's total rows from its data: a label raises the question, and sums answer it."""
+"""Telling a report's total rows from its data: a label raises the question, and sums answer it.
+
+The answer takes a pass over every column of the file, so cheap signs decide which files get one.
+"""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from itertools import islice, zip_longest
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, matches, text_offsets
-from job.framework.reading.conventions import Conventions
-from job.framework.reading.csv_header import CsvHeader
-from job.framework.reading.values import convert
-from job.pipeline import Field
+from job.framework.arrow_text import Vector, flags, matches, slices, text_bytes, text_offsets
+from job.framework.reading import numbers
+from job.framework.reading.conventions import Conventions, Problem
 
 REASON = "is a total of other rows; delete it or, if it is data, use --verbatim"
+PROBLEM = Problem(None, None, REASON)
+COLUMNS_ADDED = 100
 
 _WORDS = (
     "(?:(?:sub|zwischen|gesamt|end|eind)?(?:total(?:s|e|t|es|i)?|totaal|sum(?:me|a|ma)?)"
@@ -27,163 +28,190 @@ _WORDS = (
     "|المجموع|الإجمالي|合計|合计|総計|總計|总计|小計|小计|합계|총계)"
 )
 MENTION = rf"(?i:(?:^|[^a-z0-9_]){_WORDS}(?:[^a-z0-9_]|$))"
-_LABEL = re.compile(rf"(?<!\w){_WORDS}(?!\w)")
-_NOTHING_ELSE = re.compile(rf"\W*{_WORDS}\W*")
-_NEVER_A_NAME = re.compile(r"\W*(sub.?total|zwischensumme|grand total|total (rows|records))\W*")
-_ANY_VALUE = re.compile(r"\s*($|\(?(alle?|tous|todos)\b)", re.IGNORECASE)
-_NOT_OF_THE_WHOLE_PART = re.compile(r"[.,](\d\d?|\d{4,})$|(?<![.,]\d{3})\.\d{3}$|\D")
+_NOTHING_ELSE = rf"(?i)^\W*(?:grand |sub.)?{_WORDS}\W*$"
+_BEGINS_A_NAME = rf"(?i){_WORDS} +[a-z]"
+_NEVER_A_NAME = r"(?i)^\W*(sub.?total|zwischensumme|grand total|total (rows|records))\W*$"
+_ANY_VALUE = r"(?i)^\s*($|\(?(alle?|tous|todos)\b)"
 _LONGEST_LABEL = 60
-_COLUMNS_ADDED = 100
-_ROWS_OF_AN_UNLABELLED_TOTAL = 3
-
-Rows = Sequence[Sequence[str]]
-
-
-class Totals:
-    """Judged from the file's head, so that it does not matter where the file is split."""
-
-    def __init__(self, rows: Callable[[], Rows], suspected: bool, complete: bool) -> None:
-        self._read_rows, self.complete = rows, complete
-        self.verdicts = self._judge_labels() if suspected else {}
-        self.footer = self._unlabelled_footer() if suspected and complete else None
-        # Where such words are data all through the head, every row with one would be looked at.
-        self.possible = any(self.verdicts.values()) or not (self.verdicts or complete)
-
-    def includes(self, cells: Sequence[str]) -> bool:
-        if not (label := _label(cells)):
-            return cells == self.footer
-        if label in self.verdicts or self.complete:
-            return self.verdicts.get(label, False)
-        if sum(self.verdicts.values()) > 1:  # each group has a subtotal with a label of its own
-            return True
-        if _NEVER_A_NAME.fullmatch(label):
-            return True
-        # Below the head, a total is at least as large as all of the head together.
-        larger = [
-            float(_NOT_OF_THE_WHOLE_PART.sub("", cell) or 0) + 1 > total
-            for cell, total in zip(cells, self._sums, strict=False)
-            if total > 0 and re.fullmatch(r"\W*[0-9][0-9\W]*", cell)
-        ]
-        return any(larger) and 2 * sum(larger) >= len(larger)
-
-    @cached_property
-    def _rows(self) -> Rows:
-        return self._read_rows()
-
-    @cached_property
-    def _sums(self) -> list[float]:
-        return list(np.nansum(self._numbers, axis=0))
-
-    @cached_property
-    def _numbers(self) -> Vector:
-        """Each column under the decimal mark that explains more of it; NaN for other cells."""
-        columns = []
-        for cells in islice(zip_longest(*self._rows), _COLUMNS_ADDED):
-            text, member = pa.array(cells, pa.string()), Field("cell", "FLOAT")
-            readings = [convert(member, text, Conventions(mark, ""))[0] for mark in ".,"]
-            columns.append(min(readings, key=lambda x: x.null_count).to_numpy(False))
-        numbers = np.column_stack(columns or [np.zeros(0)])
-        # In a column that counts the rows, 1 + 2 = 3 means nothing.
-        numbers[:, (np.diff(numbers, axis=0) == 1).all(axis=0)] = np.nan
-        return numbers
-
-    def _judge_labels(self) -> dict[str, bool]:
-        labels, numbers = [_label(cells) for cells in self._rows], self._numbers
-        marked = [row for row, label in enumerate(labels) if label]
-        data = np.nan_to_num(numbers)
-        data[marked] = 0
-        before = np.vstack([np.zeros(data.shape[1]), np.cumsum(data, axis=0)])
-        # Some rows with such a label may be data.
-        with_marked = np.cumsum(np.nan_to_num(numbers), axis=0) - np.nan_to_num(numbers)
-        edges, of_a_group = [-1, *marked, len(labels)], []
-        for at, row in enumerate(marked):
-            # Of the rows since the last total, of all above, or of those up to the next.
-            spans = [(edges[at] + 1, row), (0, row), (row, edges[at + 2])]
-            sums = [*(before[end] - before[start] for start, end in spans), with_marked[row]]
-            of_a_group.append(any(_adds_up(numbers[row], each) for each in sums))
-        # A product called Total Care equals its neighbours now and then. Subtotals do as a rule.
-        has_subtotals = sum(of_a_group) > max(len(marked) / 2, 1)
-        votes = defaultdict(list)
-        for row, adds_up in zip(marked, of_a_group, strict=True):
-            label, is_last = labels[row], self.complete and row == len(labels) - 1
-            plausible = has_subtotals or bool(_NOTHING_ELSE.fullmatch(label))
-            votes[label].append(
-                (adds_up and plausible)
-                or _adds_up(numbers[row], before[-1])
-                or (is_last and _adds_up(numbers[row], with_marked[row]))
-                or (is_last and self._is_footer_anyway(label, before[-1]))
-            )
-        return {label: 2 * sum(found) > len(found) for label, found in votes.items()}
-
-    def _is_footer_anyway(self, label: str, sums: Vector) -> bool:
-        """A cell that is no number keeps its column from adding up."""
-        exceeded = np.flatnonzero((self._numbers[-1] > sums) & (sums > 0))
-        spoiled = any(
-            re.search(r"\d", "".join(self._rows[row][place : place + 1]))
-            for place in exceeded
-            for row in np.flatnonzero(np.isnan(self._numbers[:, place]))
-        )
-        return bool(_NEVER_A_NAME.fullmatch(label) or (spoiled and _NOTHING_ELSE.fullmatch(label)))
-
-    def _unlabelled_footer(self) -> Sequence[str] | None:
-        """In any language, or none: the last row adds up the others, and leaves a cell blank."""
-        if not _ends_with_a_gap(self._rows):
-            return None
-        own, above = self._numbers[-1], np.nan_to_num(self._numbers[:-1])
-        # A column of flags, or of one number, is easily equalled.
-        telling = np.count_nonzero(above, axis=0) >= _ROWS_OF_AN_UNLABELLED_TOTAL
-        return self._rows[-1] if _adds_up(own, above.sum(axis=0) * telling, share=2) else None
-
-
-def in_csv(head: str, header: CsvHeader, complete: bool) -> Totals:
-    body = head.split("\n", header.last_line)[-1]
-
-    def rows() -> Rows:
-        return [row.cells for row in header.syntax.rows(body) if row.filled]
-
-    has_footer = complete and may_end_with_a_total(body, header)
-    return Totals(rows, has_footer or matches(pa.array([body]), MENTION)[0], complete)
-
-
-def may_end_with_a_total(body: str, header: CsvHeader) -> bool:
-    lines = body.rstrip().rsplit("\n", _ROWS_OF_AN_UNLABELLED_TOTAL + 1)
-    rows = [line.replace('"', "").split(header.syntax.separator) for line in lines]
-    return _ends_with_a_gap(rows[-_ROWS_OF_AN_UNLABELLED_TOTAL - 1 :])
-
-
-def in_columns(columns: Iterable[pa.Array]) -> list[int]:
-    """The total rows of a whole file of JSON or Parquet."""
-    plain = [x for x in columns if not (pa.types.is_nested(x.type) or pa.types.is_temporal(x.type))]
-    if not are_mentioned(plain):
-        return []
-    texts = (each.cast(pa.string()).fill_null("").to_pylist() for each in plain)
-    rows = list(zip(*texts, strict=True))
-    totals = Totals(lambda: rows, suspected=True, complete=True)
-    return [row for row, cells in enumerate(rows) if totals.includes(cells)]
+_FEW = 3
 
 
 def are_mentioned(columns: Iterable[pa.Array]) -> bool:
-    texts = (each for each in columns if each.type == pa.string())
-    short = (pc.filter(each, np.diff(text_offsets(each)) <= _LONGEST_LABEL) for each in texts)
-    return any(matches(each, MENTION).any() for each in short)
+    return any(_labelled(each).any() for each in columns)
 
 
-def _ends_with_a_gap(rows: Rows) -> bool:
-    """Whether the last row leaves a cell blank, or says "All", where the others have a value."""
-    return len(rows) > _ROWS_OF_AN_UNLABELLED_TOTAL and any(
-        _ANY_VALUE.match(last) and not any(map(_ANY_VALUE.match, others))
-        for *others, last in zip_longest(*rows, fillvalue="")
-    )
+def may_end(columns: Iterable[pa.Array], counts: Vector) -> bool:
+    """Whether the last row of some file, of so many rows each, could be a total with no label."""
+    lasts = np.cumsum(counts) - 1
+    for column in columns if counts.max() > _FEW else ():
+        blank, values = _blank(column), _figures(column)
+        blanks, sums = (np.add.reduceat(x, lasts + 1 - counts) for x in (blank, values))
+        adds_up = np.isclose(2 * values[lasts], sums, rtol=1e-4) & (sums != 0)
+        if ((counts > _FEW) & (adds_up | (blank[lasts] & (blanks == 1)))).any():
+            return True
+    return False
 
 
-def _adds_up(own: Vector, sums: Vector, share: int = 3) -> bool:
-    """Some columns of a total row hold an average or a maximum, so one in `share` will do."""
-    compared = ~np.isnan(own) & (sums != 0)
+def stand_out(column: pa.Array) -> bool:
+    """Whether a chunk of a larger file has a rare label, or ends with a lone blank or a peak."""
+    if _blank(column[-1:]).any() and _blank(column).sum() == 1:
+        return True
+    if column.type != pa.string():
+        start = _figures(column[:1000]).sum()  # spares most chunks the whole sum
+        last = _figures(column[-1:]).sum()
+        return bool(0 < start / 2 <= last * 1.001 and _figures(column).sum() / 2 <= last * 1.001)
+    edges = pa.concat_arrays([column[:1], column[-_FEW:]])
+    if _labelled(edges).any() and _labelled(column).sum() <= _FEW:
+        return True
+    # RE2 finds a single word several times faster than it follows a pattern.
+    text = text_bytes(column)
+    anywhere = matches(slices(text, np.array([0, len(text)])), "(?i)tota")[0]
+    return bool(anywhere and 0 < matches(column, _NOTHING_ELSE).sum() <= _FEW)
+
+
+def find(chunks: Iterable[Sequence[pa.Array]], decimal: str) -> list[int]:
+    """The numbers of the total rows, among all the rows of a file."""
+    sums = _Sums()
+    for columns in chunks:
+        decoded = (x.dictionary_decode() if pa.types.is_dictionary(x.type) else x for x in columns)
+        plain = (x.cast(pa.string()) if x.type == pa.large_string() else x for x in decoded)
+        sums.add([each for each in plain if not pa.types.is_nested(each.type)], decimal)
+    return sorted({*sums.labelled_totals(), *sums.unlabelled_total()})
+
+
+@dataclass
+class _Sums:
+    """A vector has a number for each column, and then one that counts rows."""
+
+    length: int = 0
+    rows: list[int] = field(default_factory=list)
+    """Those with a label."""
+    labels: list[str] = field(default_factory=list)
+    own: list[Vector] = field(default_factory=list)
+    above: list[Vector] = field(default_factory=list)
+    """For each row with a label, the sum of all the rows above it that have none."""
+    data: Vector = field(default_factory=lambda: np.zeros(1))
+    tallies: Vector = field(default_factory=lambda: np.zeros(1))
+    """Of each column's cells that are not zero, that are blank, and that are a spoiled number."""
+    last: tuple[int, Vector, Vector] | None = None
+    """The last row that has a number or a label, with its numbers and its blanks."""
+    counts_rows: Vector | None = None
+
+    def add(self, columns: Sequence[pa.Array], decimal: str) -> None:
+        if not columns or not (length := len(columns[0])):
+            return
+        values = np.column_stack([*(_numbers(x, decimal) for x in columns), np.ones(length)])
+        if self.counts_rows is None:  # in such a column, 1 + 2 = 3 means nothing
+            self.counts_rows = (np.diff(values, axis=0) == 1).all(axis=0) & (length > 2)
+        unread = np.isnan(values)
+        values[:, self.counts_rows] = np.nan
+        labels: dict[int, str] = {}
+        for column in reversed(columns):
+            rows = np.flatnonzero(_labelled(column))
+            labels |= zip(rows.tolist(), column.take(rows).to_pylist(), strict=True)
+        marked = sorted(labels)
+        data, counted = np.nan_to_num(values), ~unread[:, :-1].all(axis=1)
+        data[marked], counted[marked] = 0, True
+        running = self.data + np.cumsum(data, axis=0)
+        self.rows += [self.length + row for row in marked]
+        self.labels += [labels[row].strip().lower() for row in marked]
+        self.own.append(values[marked])
+        self.above.append(running[marked])
+        nowhere = np.zeros(length, bool)
+        blank = np.column_stack([*map(_blank, columns), nowhere]) & counted[:, None]
+        digits = [matches(x, r"\d") if x.type == pa.string() else nowhere for x in columns]
+        spoiled = np.column_stack([*digits, nowhere]) & unread
+        self.tallies = self.tallies + np.sum([data != 0, blank, spoiled], axis=1)
+        for row in np.flatnonzero(counted)[-1:].tolist():
+            self.last = self.length + row, values[row], blank[row]
+        self.data, self.length = running[-1], self.length + length
+
+    def labelled_totals(self) -> list[int]:
+        if not (self.rows and self.last):
+            return []
+        own, above, labels = np.vstack(self.own), np.vstack(self.above), pa.array(self.labels)
+        bare, like_a_name = matches(labels, _NOTHING_ELSE), matches(labels, _BEGINS_A_NAME)
+
+        def equals(sums: Vector, rows: Vector | int = 2) -> Vector:
+            return _adds_up(own, sums, by_chance=like_a_name) & (sums[..., -1] >= rows)
+
+        # A subtotal stands below its group or above it, or runs on from the top.
+        groups = np.diff(above, axis=0, prepend=0, append=[self.data])
+        of_one, of_several = (
+            equals(groups[:-1], rows) | equals(groups[1:], rows) | equals(above, rows)
+            for rows in (1, 2)
+        )
+        # A product called Total Care equals its neighbours now and then. Subtotals do as a rule.
+        has_subtotals = of_one.sum() > max(len(own) / 2, 1) and of_several.any()
+        # Some of the rows with a label may be data.
+        all_others = self.data + np.nansum(own, axis=0) - np.nan_to_num(own)
+        found = of_one & (bare | has_subtotals)
+        found |= equals(self.data, 1 + like_a_name) | equals(all_others)
+        if self.rows[-1] == self.last[0]:
+            # A cell that is no number keeps its column from adding up.
+            exceeds = (own[-1] > self.data) & (self.data > 0) & (self.tallies[2] > 0)
+            found[-1] |= bool(re.match(_NEVER_A_NAME, self.labels[-1]) or bare[-1] & exceeds.any())
+        # The rows of one label are all totals, or all data.
+        kinds = labels.dictionary_encode().indices.to_numpy()
+        is_total = 2 * np.bincount(kinds, found) > np.bincount(kinds)
+        return list(map(int, np.compress(is_total[kinds], self.rows)))
+
+    def unlabelled_total(self) -> list[int]:
+        """In any language, or none: the last row adds up the others, and leaves a cell blank."""
+        if not self.last or self.last[0] in self.rows[-1:]:
+            return []
+        row, own, blank = self.last
+        # A column of flags, or of one number, is easily equalled.
+        others = (self.data - np.nan_to_num(own)) * (self.tallies[0] > _FEW)
+        has_a_gap = (blank & (self.tallies[1] == 1)).any()
+        return [row] if has_a_gap and _adds_up(own, others, one_in=2) else []
+
+
+def _adds_up(own: Vector, sums: Vector, one_in: int = 3, by_chance: Vector | int = 0) -> Vector:
+    """Some columns of a total row hold an average or a maximum, so one in three will do.
+
+    Small whole numbers are also equal by chance, as for two of Total Yogurt below two single items.
+    """
+    own, sums = own[..., :-1], sums[..., :-1]
+    compared = ~np.isnan(own) & (np.abs(sums) > 1e-9)
     whole = (own == np.rint(own)) & (sums == np.rint(sums))
-    equal = np.where(whole, own == sums, np.isclose(own, sums, rtol=1e-4, atol=0.011))
-    return bool(compared.any()) and share * equal[compared].sum() >= compared.sum()
+    equal = compared & np.where(whole, own == sums, np.isclose(own, sums, rtol=1e-4, atol=0.011))
+    odds = np.where(equal, np.where(whole, np.minimum(np.abs(sums), 20), 20), 1).prod(axis=-1)
+    needed = by_chance * np.where((equal == compared).all(axis=-1), 5, 20)
+    enough = one_in * equal.sum(axis=-1) >= compared.sum(axis=-1)
+    return np.asarray(equal.any(axis=-1) & enough & (odds >= needed))
 
 
-def _label(cells: Sequence[str]) -> str:
-    short = (cell.strip().lower() for cell in cells if len(cell) <= _LONGEST_LABEL)
-    return next(filter(_LABEL.search, short), "")
+def _labelled(column: pa.Array) -> Vector:
+    if column.type != pa.string() or not len(column):
+        return np.zeros(len(column), bool)
+    short = np.diff(text_offsets(column)) <= _LONGEST_LABEL
+    short[short] = matches(pc.filter(column, short), MENTION)
+    return short
+
+
+def _blank(column: pa.Array) -> Vector:
+    nulls = flags(column.is_null())
+    return nulls | matches(column, _ANY_VALUE) if column.type == pa.string() else nulls
+
+
+def _numbers(column: pa.Array, decimal: str) -> Vector:
+    """Text is read with the decimal mark that explains more of it. NaN for what is no number."""
+    if column.type == pa.string():
+        text, readings = pc.utf8_trim_whitespace(column), []
+        for mark in dict.fromkeys(decimal + ".,"):
+            plain = numbers.parse_plain(text, "FLOAT", Conventions(mark, ""))
+            readings.append(plain or numbers.parse(text, "FLOAT", Conventions(mark, "")))
+            if readings[-1].null_count == text.null_count:
+                break
+        column = min(readings, key=lambda each: each.null_count)
+    if not str(column.type).startswith(("int", "uint", "float", "double", "decimal")):
+        return np.full(len(column), np.nan)
+    values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.abs(values) < 1e100, values, np.nan)
+
+
+def _figures(column: pa.Array) -> Vector:
+    """Those of a number field, with zero for null."""
+    is_text = column.type == pa.string()
+    return np.zeros(len(column)) if is_text else np.nan_to_num(_numbers(column, "."))

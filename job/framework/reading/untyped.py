@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 
 from job.framework.arrow_text import Vector, one_array
 from job.framework.errors import JobError
-from job.framework.reading.csv_header import first_rows, possible_syntaxes
+from job.framework.reading.csv_header import guess_names
 from job.framework.reading.dialect import HeadText, is_parquet, read_head
 from job.framework.reading.json_files import JsonForm, JsonReader
 from job.framework.reading.json_objects import Objects, lists_within
 from job.framework.reading.json_tokens import LIST, OBJECT, Tokens
-from job.framework.reading.names import Source, fold
+from job.framework.reading.names import Source, fold, folder_values
 from job.framework.reading.options import ReadOptions
 from job.framework.reading.parquet import open_parquet
 from job.framework.reading.splits import Split, SplitReader, opened
@@ -32,11 +30,12 @@ def first_records(path: str, options: ReadOptions) -> dict[str, pa.Array]:
     for file in find_files([path]):
         if columns := _columns(file, Source([], options)):
             length = len(next(iter(columns.values())))
-            folders = (unquote(each).partition("=") for each in file.path.split("/")[:-1])
+            above = folder_values(f"{path}/")
             return columns | {
                 name: pa.repeat(value, length)
-                for name, equals, value in folders
-                if equals and fold(name) not in map(fold, columns)
+                for name, value in folder_values(file.path).items()
+                if (name not in above or "*" in above[name])
+                and fold(name) not in map(fold, columns)
             }
     raise JobError(f"{path} holds no records.")
 
@@ -63,18 +62,7 @@ def _columns(file: StoredFile, source: Source) -> dict[str, pa.Array]:
 
 
 def _csv_fields(head: HeadText, source: Source) -> tuple[list[Field], ReadOptions]:
-    """The header is the first row that is as wide as most, and has a name for most columns."""
-    text, found = head.text.decode(), []
-    for syntax in possible_syntaxes(text, source):
-        rows = [row for row in first_rows(text, syntax) if row.filled]
-        for width, count in Counter(len(row.cells) for row in rows).most_common(1):
-            named = [row for row in rows if len(row.cells) >= width - 1 and 2 * row.filled > width]
-            found += [((width > 1, count, width), row.cells) for row in named[:1]]
-    names = (
-        source.options.header.split(",")
-        if source.options.header
-        else max(found, default=((), []))[1]
-    )
+    names = guess_names(head.text.decode(), source)
     distinct = dict.fromkeys(name.strip() for name in names if fold(name))
     return [Field(name, "STRING") for name in distinct], source.options
 

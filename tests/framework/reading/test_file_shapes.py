@@ -73,6 +73,16 @@ SHAPES = {
     "gzip by another name": ("s.csv", gzip.compress(CSV)),
     "zipped JSON": ("s.zip", zipped(s=json.dumps(OBJECTS))),
     "workbook": ("s.xlsx", workbook(sales=SHEET)),
+    "date cells beside typed dates": (
+        "s.xlsx",
+        workbook(sales=[*SHEET[:-1], ["Bo", "25.03.25", 12]]),
+        "--date-format=%d.%m.%y",
+    ),
+    "date cells beside day numbers": (
+        "s.xlsx",
+        workbook(sales=[*SHEET[:-1], ["Bo", 45741, 12]]),
+        "--date-format=excel",
+    ),
     "sheet": ("s.xlsx", workbook(notes=[["x"]], sales=SHEET), "--sheet=sales"),
     "utf-16": ("s.csv", CSV.decode().replace(",", "\t").encode("utf-16")),
     "big-endian utf-16": ("s.json", ("\ufeff" + json.dumps(OBJECTS)).encode("utf-16-be")),
@@ -266,6 +276,41 @@ def test_first_records_need_no_layout(tmp_path, shape):
     )
     assert list(columns)[:3] == ["shop", "day", "sold"]
     assert columns["sold"].to_pylist() == ["7.5", "12"]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        (
+            ",Month,,Year\nshop,sold,lost,sold\nA,1,2,3\nB,4,5,6\n",
+            {"shop": "A", "Month.sold": "1", "lost": "2", "Year.sold": "3"},
+        ),
+        (
+            ",Month,Month,Year\nshop,sold,lost,sold\nA,1,2,3\n",
+            {"shop": "A", "Month.sold": "1", "lost": "2", "Year.sold": "3"},
+        ),
+        (
+            "Price,Close,Open\nTicker,A,A\nDate,,\n2026-01-05,1,2\n",
+            {"Date": "2026-01-05", "Close": "1", "Open": "2"},
+        ),
+        (
+            "Price,Close,Close\nTicker,A,B\nDate,,\n2026-01-05,1,2\n",
+            {"Date": "2026-01-05", "Close.A": "1", "Close.B": "2"},
+        ),
+        ("shop,town,sold\nA,Oslo,1\nB,,\nC,Rome,2\n", {"shop": "A", "town": "Oslo", "sold": "1"}),
+        ("shop,town\nA,Oslo\nB,\nC,Rome\n", {"shop": "A", "town": "Oslo"}),
+        ("shop,sold,,\nA,n/a,,\nB,1,,\nC,2,,\n", {"shop": "A", "sold": "n/a"}),
+    ],
+)
+def test_first_records_are_named_by_all_the_rows_of_their_header(tmp_path, text, columns):
+    found = first_records(str(write(tmp_path / "s.csv", text)), ReadOptions())
+    assert pa.table(found).to_pylist()[0] == columns
+
+
+def test_first_records_take_columns_from_the_folders_below_the_input(tmp_path):
+    write(tmp_path / "env=dev/day=__HIVE_DEFAULT_PARTITION__/s.csv", "shop\nA\n")
+    found = first_records(str(tmp_path / "env=dev"), ReadOptions())
+    assert pa.table(found).to_pylist() == [{"shop": "A", "day": ""}]
 
 
 def test_a_workbooks_numbers_do_not_depend_on_the_decimal_mark_of_its_text(tmp_path):

@@ -37,6 +37,8 @@ def shops(tmp_path, text, *options, layout=SHOPS, **how):
         ("A,3\nB,4\nC,9\nAll shops,16\n", [5]),
         ("A,3\nB,4x\nTotal,7\n", [4]),
         ("A,x\nB,y\nTotal rows,2\n", [4]),
+        ("A,3\nB,4\nTotal sales,7\n", [4]),
+        ("A,3\nB,4\nTotal North,7\nC,5\nTotal South,5\n", [4, 6]),
         ("Total Wine,3\nB,4\nTotal,7\n", [4]),
     ],
 )
@@ -61,32 +63,74 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "shop,sold\nSoap,4\nTotal Care,9\nTea,1\nDim Sum,1\n",
         "shop,sold\nA,2\nB,1\nC,3\nD,6\n",
         "shop,sold\nA,2\n,1\nC,3\n,6\n",
+        "shop,sold\nMilk,1\nTea,1\nTotal Yogurt,2\n",
+        "shop,sold\nMilk,2.5\nTotal Yogurt,2.5\n",
+        "shop,sold,price\nMilk,4,0.99\nTea,3,2.10\nTotal Yogurt,7,1.49\n",
+        "shop,price\nMilk,1.49\nTotal 0% Yogurt,1.49\nTea,2.5\nTotal Yogurt,2.5\nJam,3\n",
     ],
 )
 def test_a_shop_that_is_called_total_is_data(tmp_path, text):
     assert len(shops(tmp_path, text).records) == text.count("\n") - 1
 
 
+def saved(path, rows):
+    table = pa.Table.from_pylist([{"shop": shop, "sold": sold} for shop, sold in rows])
+    write(path, "")
+    if path.suffix == ".jsonl":
+        write_lines(path, table.to_pylist())
+    elif path.suffix == ".csv":
+        pyarrow.csv.write_csv(table, path)
+    else:
+        pq.write_table(table, path, row_group_size=300)
+    return path
+
+
 @pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
-def test_a_total_in_one_of_many_files_of_any_format(tmp_path, ending):
+@pytest.mark.parametrize("label", ["Total", None])
+def test_a_total_in_one_of_many_files_of_any_format(tmp_path, ending, label):
     for number in range(3):
-        rows = [("A", 3), ("B", 4), ("C", 9), ("" if ending == "csv" else "Total", 14 + number)]
-        table = pa.Table.from_pylist([{"shop": shop, "sold": sold} for shop, sold in rows])
-        path = write(tmp_path / f"in/{number}.{ending}", "")
-        if ending == "jsonl":
-            write_lines(path, table.to_pylist())
-        else:
-            (pq.write_table if ending == "parquet" else pyarrow.csv.write_csv)(table, path)
+        rows = [("A", 3), ("B", 4), ("C", 9), (label, 14 + number)]
+        saved(tmp_path / f"in/{number}.{ending}", rows)
     assert read(SALES, tmp_path / "in").column("sold") == [3, 4, 9, 14, 3, 4, 9, 15, 3, 4, 9]
 
 
-@pytest.mark.parametrize(
-    ("last", "bad"), [("Total,2000", [1002]), ("Total,3", []), ("Subtotal,4", [1002])]
-)
-def test_a_total_far_below_the_head(tmp_path, monkeypatch, several_partitions, last, bad):
-    monkeypatch.setattr(chunks, "HEAD_BYTES", 200)
-    result = shops(tmp_path, "shop,sold\n" + "A,2\n" * 1000 + f"{last}\n", cores=3)
-    assert [line for line, *_ in result.rejects] == bad
+MANY = [("A", 2)] * 500
+LARGE = {
+    "last": ([*MANY, *MANY, ("Total", 2000)], [1000]),
+    "first": ([("Summe", 2000), *MANY, *MANY], [0]),
+    "rows added below it": ([*MANY, ("Total", 1000), *MANY], [500]),
+    "blank": ([*MANY, *MANY, (None, 2000)], [1000]),
+    "all": ([*MANY, *MANY, ("All shops", 2000)], [1000]),
+    "groups": ([*MANY, ("North Total", 1000), *MANY, ("South Total", 1000)], [500, 1001]),
+    "small groups": ([("A", 2), ("B", 5), ("A Total", 7)] * 300, list(range(2, 900, 3))),
+    "never a name": ([*MANY, *MANY, ("Subtotal", 4)], [1000]),
+    "a company": ([*MANY, *MANY, ("Total", 3)], []),
+    "a large customer": ([*MANY, ("Total Wine", 9000), *MANY, ("Total Wine", 9500)], []),
+    "a large unknown customer": ([*MANY, *MANY, (None, 9000)], []),
+    "products": ([("A", 2), ("B", 5), ("Total Yogurt", 3)] * 300 + [("Total", 3000)], [900]),
+}
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize(("rows", "totals"), LARGE.values(), ids=LARGE)
+def test_a_large_file_is_judged_by_all_its_rows(
+    tmp_path, monkeypatch, several_partitions, ending, rows, totals
+):
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 400)
+    path = saved(tmp_path / f"s.{ending}", rows)
+    for layout in (SHOPS, SALES):
+        result = read(layout, path, cores=3)
+        assert result.column("shop") == [x[0] for at, x in enumerate(rows) if at not in totals]
+        assert [reason[:10] for *_, reason in result.rejects] == ["is a total"] * len(totals)
+
+
+def test_a_total_whose_label_is_not_read(tmp_path, monkeypatch):
+    layout = Layout(fields=[Field("sold", "NUMERIC")])
+    path = saved(tmp_path / "s.csv", [*MANY, ("Total", 1000)])
+    assert read(layout, path).column("sold") == [2] * 500
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 400)
+    assert read(layout, path).column("sold") == [2] * 500
+    assert len(read(layout, path, "--verbatim").records) == 501
 
 
 @pytest.mark.parametrize(
@@ -109,6 +153,66 @@ def test_a_second_header_with_other_names_is_more_than_a_bad_record(tmp_path):
         shops(tmp_path, text, "--max-rejects=9", layout=layout)
     slip = shops(tmp_path, "shop,sold,returned\nA,returned,1\n", layout=layout)
     assert slip.rejects == [(2, "sold", "returned", "is not a number")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "shop,town\nAda,Oslo\ntown,store\nBergen,Bo\n",
+        "Shop,Town\nAda,Oslo\nTown,Store\nBergen,Bo\n",
+        "shop,town\nAda,Oslo\nshop,owner\nBo,Cy\n",
+        "shop,town\nAda,Oslo\nstore,town\nBo,Bergen\n",
+        "Shop,Sold\nAda,1\nStore,Sold\nBo,2\n",
+        "Shop,Town,Staff\nAda,Oslo,Bo\nTown,Shop,Owner\nBergen,Cy,Di\n",
+        "shop,2024,2025\nAda,1,2\nshop,2025,2026\nBo,3,4\n",
+    ],
+)
+def test_a_second_header_may_rename_a_column(tmp_path, text):
+    with pytest.raises(JobError, match="line 3 is a second header"):
+        shops(tmp_path, text, "--max-rejects=9")
+    assert len(shops(tmp_path, text, "--verbatim").records) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,type,description\nid,int,The key\ndescription,name,Free text\n",
+        "table,name,type\nusers,id,text\ntable,type,text\n",
+        "name,label,type,width\nid,Key,int,4\ntype,Label,text,9\n",
+        "Name,Type\nOslo,Name\nBergen,Name\n",
+        "name,2024,2025\nAda,1,2\nBo,2024,2025\n",
+    ],
+)
+def test_a_row_that_mentions_columns_is_data(tmp_path, text):
+    result = shops(tmp_path, text, layout=Layout(fields=[Field("name", "STRING")]))
+    assert (len(result.records), result.rejects) == (2, [])
+
+
+def test_the_header_of_a_lone_text_column_may_be_one_of_its_values(tmp_path):
+    text = "shop\nA\nShop\nshop\n"
+    result = shops(tmp_path, text)
+    assert result.column("shop") == ["A", "Shop"]
+    assert [(line, reason[:18]) for line, *_, reason in result.rejects] == [
+        (4, "repeats the header")
+    ]
+    assert shops(tmp_path, text, "--verbatim").column("shop") == ["A", "Shop", "shop"]
+    numbers = shops(tmp_path, "sold\n1\nSold\n2\n", layout=Layout(fields=SALES.fields[1:]))
+    assert (numbers.column("sold"), numbers.rejects) == ([1, 2], [])
+
+
+@pytest.mark.parametrize("title", ["Report,2026\n", "Rows:,2\n", "Store,17\n\n", "Store,17\n,\n"])
+def test_a_title_of_a_label_and_a_number_is_no_record(tmp_path, title):
+    assert shops(tmp_path, f"{title}shop,sold\nA,1\n", layout=SALES).column("sold") == [1]
+
+
+@pytest.mark.parametrize("text", ["B,17\nshop,sold\nT,1\n", "B,2026\nshop,sold\nT,2024\n"])
+def test_a_record_above_the_header_is_no_title(tmp_path, text):
+    with pytest.raises(JobError, match="line 1 looks like data"):
+        shops(tmp_path, text, layout=SALES)
+
+
+def test_a_line_end_within_a_cell_does_not_depend_on_who_saved_the_file(tmp_path):
+    assert shops(tmp_path, 'shop\r\n"a\r\nb"\r\n"a\nb"\r\n').column("shop") == ["a\nb"] * 2
 
 
 def test_ditto_marks_do_not_join_their_rows(tmp_path):
@@ -170,6 +274,16 @@ def test_a_decimal_comma_below_the_head_leaves_no_point_misread(tmp_path, monkey
     monkeypatch.setattr(chunks, "HEAD_BYTES", 30)
     result = shops(tmp_path, "shop,sold\n" + "A,1\n" * 20 + 'B,1.234\nC,"7,5"\n', layout=SALES)
     assert [line for line, *_ in result.rejects] == [22, 23]
+
+
+def test_a_decimal_comma_below_the_head_in_a_column_that_is_not_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 30)
+    text = "shop,sold,rent\nA,1.234,5\n" + "A,1,5\n" * 20
+    assert shops(tmp_path, text, layout=SALES).column("sold")[0] == Decimal("1.234")
+    text += 'B,2,"2.500,75"\n'
+    with pytest.raises(JobError, match=r"line 2: .*could mean 1\.234 or 1234"):
+        shops(tmp_path, text, layout=SALES)
+    assert shops(tmp_path, text, "--decimal=,", layout=SALES).column("sold")[0] == 1234
 
 
 @pytest.mark.parametrize(

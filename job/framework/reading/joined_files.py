@@ -1,0 +1,118 @@
+"""Files that were joined end to end repeat their header, or go on under another one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+
+import numpy as np
+import pyarrow as pa
+
+from job.framework.arrow_text import Vector, matches, slices, text_bytes
+from job.framework.reading.csv_header import CsvHeader, is_figure
+from job.framework.reading.csv_quotes import MisleadingLine
+from job.framework.reading.names import Source, fold
+from job.framework.reading.records import Records
+
+
+class LaterHeaders:
+    def __init__(self, header: CsvHeader, source: Source) -> None:
+        self.header, self.verbatim = header, source.options.verbatim
+        self.folded = _folded(header.names)
+        self.shapes = set(map(_shape, header.names)) - {""}
+        fields = [x for x in source.layout.fields if x.name in header.places]
+        self.typed = [member.name for member in fields if member.type != "STRING"]
+        # In a typed column, any name shows as a bad value. Otherwise a second one is looked for.
+        read = {header.names[place] for place in header.places.values()}
+        ranked = sorted(filter(fold, header.names), key=lambda x: (x not in read, -len(x)))
+        self.watched = [] if self.verbatim else ranked[: 1 if self.typed else 2]
+        self.fault = None
+        """Why a row that repeats the header is a bad record, if it could as well be a value."""
+        if len(self.folded) == 1 and not self.typed:
+            self.fault = "repeats the header; delete it or, if it is data, use --verbatim"
+
+    def suspects(self, rows: pa.Array) -> Vector:
+        text, mark = text_bytes(rows), f"[{self.header.syntax.separator}]"
+        chunk, found = slices(text, np.array([0, len(text)])), np.zeros(len(rows), bool)
+        for name in self.watched:
+            letters = [rf"\x{{{ord(each):x}}}" for each in name if fold(each)]
+            word = letters[: len(re.split("[ _-]|(?<=[a-z])[A-Z]", name.strip())[0]) or 1]
+            # RE2 finds a single word several times faster than it follows a pattern.
+            if matches(chunk, f"(?i){''.join(word)}")[0]:
+                cell = rf'[ _"\x{{feff}}-]*{"[ _-]*".join(letters)}[ _"-]*'
+                found |= matches(rows, rf"(?i)(?:^|{mark}){cell}(?:{mark}|\n)")
+        return found
+
+    def is_repeat(self, cells: Sequence[str], line: int) -> bool:
+        """Raises for another header: as a mere bad record, it would leave its rows misread."""
+        if self.verbatim:
+            return False
+        if self.fault:
+            return [x.strip(" \ufeff") for x in cells if x] == [self.header.names[0].strip()]
+        if _folded(cells) == self.folded:
+            return True
+        if self._is_another(cells):
+            raise _second_header(line)
+        return False
+
+    def refuse_among_bad(self, records: Records) -> None:
+        for row, problem in () if self.verbatim else sorted(records.problems.items()):
+            value = problem.value or ""
+            is_name = problem.field in self.typed and fold(value) in self.folded
+            has_data = is_name and any(records.columns[x][row].is_valid for x in self.typed)
+            if is_name and not (has_data or is_figure(value)):
+                raise _second_header(int(records.lines[row]))
+
+    def _is_another(self, cells: Sequence[str]) -> bool:
+        """It holds names of the header, and beside them nothing that is like its column's data."""
+        filled = {place: cell.strip() for place, cell in enumerate(cells) if cell.strip()}
+        named = {place: cell for place, cell in filled.items() if _shape(cell) in self.shapes}
+        others = {place: cell for place, cell in filled.items() if place not in named}
+        if all(map(is_figure, named.values())):
+            return False
+        count, width = len(set(map(fold, named.values()))), len(self.folded)
+        has_half = count >= max(2, min(len(self.shapes), len(cells)) / 2)
+        if has_half and (count > 0.75 * len(filled) or len(cells) != len(self.header.names)):
+            return True
+        if any(map(is_figure, others.values())):
+            return False
+        sample = [row for row in self.header.first_rows if row != cells]
+        # Below another header, the columns hold other things.
+        above = list(takewhile(lambda row: row != cells, self.header.first_rows)) or sample
+        styles = {at: set(map(_style, _column(above, at))) for at in filled}
+        if any(styles[at] == {"figure"} != {_style(cell)} for at, cell in named.items()):
+            return bool(others) or has_half
+        if not (has_half or (width == 2 == len(cells) and others)):
+            return False
+        if any(cell in _column(sample, at) for at, cell in filled.items()):
+            return False
+        # Where a name has not moved, only another way of writing tells a name from a value.
+        in_place = not has_half and all(fold(x) == self.folded[at] for at, x in named.items())
+        as_names = set() if in_place else set(map(_style, named.values()))
+        return not any(_style(cell) in styles[at] - as_names for at, cell in others.items())
+
+
+def _second_header(line: int) -> MisleadingLine:
+    return MisleadingLine(
+        line,
+        "is a second header, with other columns or another order than the first. "
+        "Save what it heads as a file of its own or, if it is data, use --verbatim.",
+    )
+
+
+def _folded(cells: Sequence[str]) -> list[str]:
+    return "\n".join(map(fold, cells)).rstrip("\n").split("\n")
+
+
+def _shape(name: str) -> str:
+    """A header of 2024 and 2025 may be followed by one of 2025 and 2026."""
+    return re.sub(r"\b(19|20)\d\d\b", "year", fold(name))
+
+
+def _column(rows: Sequence[Sequence[str]], place: int) -> list[str]:
+    return [row[place].strip() for row in rows if place < len(row) and row[place].strip()]
+
+
+def _style(cell: str) -> object:
+    return "figure" if is_figure(cell) else (cell[0].isupper(), cell.isupper(), cell.count(" ") > 1)
