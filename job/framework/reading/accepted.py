@@ -19,6 +19,7 @@ from job.framework.reading.keys import KeySearch
 from job.framework.reading.parts import Part, ReadingTask, TaskReport
 from job.framework.reading.plan import InputPlan, Task
 from job.framework.reading.rejects import Places, rejects_of
+from job.framework.reading.second_look import second_look
 from job.framework.summary import Absence, Counts
 
 _LARGEST_TASK_BYTES = 256 << 20
@@ -72,6 +73,7 @@ def read_input(
     # A task has no use for the user's function, which may not even be fit to send.
     layout = replace(plan.layout, shape=plan.layout.shape and _has_a_shape)
     source = plan.source.with_layout(layout)
+    total_rows: list[int] | None = None
     for attempt in itertools.count():
         progress.step("Reading again" if attempt else "Reading")
         tasks = plan.tasks(workers.cores, _LARGEST_TASK_BYTES, unsplit)
@@ -84,6 +86,7 @@ def read_input(
                 number,
                 splits,
                 progress.file_for(sum(x.end - x.start for x in splits)),
+                total_rows or (),
             )
             for number, splits in enumerate(tasks)
         ]
@@ -99,10 +102,13 @@ def read_input(
                 raise JobError(f"{split.file.path}: line {line:,} {report.failure}")
             if report.failure:
                 raise JobError(report.failure)
-        if not (any(x.shows_comma for x in reports) and any(x.assumes_point for x in reports)):
+        if total_rows is not None:
             break
-        # Beside a decimal comma, a 1.234 that nothing explains may well be 1234.
-        source = replace(source, conventions=replace(source.conventions, doubtful=",."))
+        total_rows, in_doubt = second_look(source, tasks, reports, workers.run_each)
+        if not (total_rows or in_doubt):
+            break
+        if in_doubt:
+            source = replace(source, conventions=replace(source.conventions, doubtful=",."))
     plan.notes += [note for note in _empty_files(tasks, reports) if note not in plan.notes]
     progress.step("Comparing keys")
     parts = [part for report in reports for part in report.parts]

@@ -39,14 +39,6 @@ class MisleadingLine(JobError):
         """The one whose start the line is counted from."""
 
 
-def second_header(line: int) -> MisleadingLine:
-    return MisleadingLine(
-        line,
-        "is a second header, with other columns or another order than the first. "
-        "Save what it heads as a file of its own or, if it is data, use --verbatim.",
-    )
-
-
 class Quoting:
     def __init__(self, header: CsvHeader, verbatim: bool) -> None:
         self.syntax, self.width, self.verbatim = header.syntax, len(header.names), verbatim

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Generator, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -14,31 +13,27 @@ import pyarrow.csv
 
 from job.framework.arrow_text import (
     Vector,
-    matches,
     one_array,
     slices,
     text_bytes,
     text_codes,
     text_offsets,
 )
-from job.framework.reading import chunks, keys, totals
+from job.framework.reading import chunks, keys
 from job.framework.reading.conventions import Problem, Problems
 from job.framework.reading.csv_header import CsvHeader
-from job.framework.reading.csv_quotes import EndsInsideQuotes, Quoting, lines_match, second_header
-from job.framework.reading.names import Source, fold
+from job.framework.reading.csv_quotes import EndsInsideQuotes, Quoting, lines_match
+from job.framework.reading.joined_files import LaterHeaders
+from job.framework.reading.names import Source
 from job.framework.reading.records import SHOWN_CHARACTERS, Decoding, Records
 from job.framework.terminal import counted
 
 MAX_CELL_CHARACTERS = 1 << 20
 
-_FOOTER_ROWS = 10
-
 
 class CsvReader:
-    def __init__(
-        self, source: Source, header: CsvHeader, sums: totals.Totals | None, from_start: bool
-    ) -> None:
-        self.header, self.syntax, self.totals = header, header.syntax, sums
+    def __init__(self, source: Source, header: CsvHeader, from_start: bool) -> None:
+        self.header, self.syntax = header, header.syntax
         self.verbatim = source.options.verbatim
         self.absent = [x.name for x in source.layout.fields if x.name not in header.places]
         self.read_places = set(header.places.values())
@@ -47,19 +42,10 @@ class CsvReader:
         )
         self.skip = header.last_line if from_start else 0
         self.lines_read = 0
-        self.folded = [fold(name) for name in header.names]
-
+        self.later_headers = LaterHeaders(header, source)
         self.quoting = Quoting(header, self.verbatim)
         mark = f"[{self.syntax.separator}]"
         self.empty = rf'^(?:\s|{mark}|" *")*$'
-        longest = max((header.names[place] for place in self.read_places), key=len, default="")
-        letters = [rf"\x{{{ord(each):x}}}" for each in longest if fold(each)] or [r"\z"]
-        self.header_word = "".join(
-            letters[: len(re.split("[ _-]|(?<=[a-z])[A-Z]", longest.strip())[0]) or 1]
-        )
-        self.header_cell = (
-            rf'(?i:(?:^|{mark})[ _"\x{{feff}}-]*{"[ _-]*".join(letters)}[ _"-]*(?:{mark}|\n))'
-        )
 
     def read(self, blocks: Iterable[bytes], *, ends_file: bool = True) -> Iterator[Decoding]:
         unfinished = b""
@@ -93,7 +79,7 @@ class CsvReader:
         if odd.any():
             rows, odd = self.quoting.unpadded(rows, odd)
         offsets = text_offsets(rows)
-        odd |= (np.diff(offsets) > MAX_CELL_CHARACTERS) | self._suspects(rows)
+        odd |= (np.diff(offsets) > MAX_CELL_CHARACTERS) | self.later_headers.suspects(rows)
         if self.syntax.backslash and ord("\\") in text_codes(rows):
             odd |= lines_match(rows, self.quoting.other_backslash)
         first_bytes = text_codes(rows)[offsets[:-1] - offsets[0]]
@@ -101,21 +87,6 @@ class CsvReader:
         if empty.any():
             empty[empty] = lines_match(pc.filter(rows, empty), self.empty)
         return self._records(rows, lines, ~odd & ~empty, odd & ~empty)
-
-    def _suspects(self, rows: pa.Array) -> Vector:
-        """Rows that may be a header or a total."""
-        may_be_total = self.totals and self.totals.possible
-        pattern = "|".join([self.header_cell, *([totals.MENTION] if may_be_total else [])])
-        # RE2 finds a single word several times faster than it follows a pattern.
-        words = [self.header_word, *(["tota"] if may_be_total else [])]
-        chunk = chunks.as_one_value(text_bytes(rows))
-        in_the_head = self.totals and any(self.totals.verdicts.values())
-        anywhere = in_the_head or any(matches(chunk, f"(?i){word}")[0] for word in words)
-        start = 0 if anywhere else max(len(rows) - _FOOTER_ROWS, 0)
-        suspects = np.append(np.zeros(start, bool), matches(rows[start:], pattern))
-        if self.totals and self.totals.footer:
-            suspects[-_FOOTER_ROWS:] = True
-        return suspects
 
     def _records(self, rows: pa.Array, lines: Vector, regular: Vector, odd: Vector) -> Records:
         columns, ragged = self._parse(rows if regular.all() else pc.filter(rows, regular))
@@ -199,23 +170,11 @@ class CsvReader:
             return [], f"has a quote that is not closed, or text after a closing quote{advice}"
         if max(map(len, cells)) > MAX_CELL_CHARACTERS:
             return [], f"has a cell over the limit of {MAX_CELL_CHARACTERS:,} characters"
-        if not "".join(cells).strip() or self._is_header(cells, line):
+        if not "".join(cells).strip():
             return [], None
-        if self.totals and self.totals.includes(cells):
-            return [], totals.REASON
+        if self.later_headers.is_repeat(cells, line):
+            return [], self.later_headers.fault
         # Cells beyond the header, and headers beyond the cells, are fine only when blank.
         if "".join([*cells[width:], *self.header.names[len(cells) :]]).strip():
             return [], f"has {counted(len(cells), 'cell')} where the header has {width}"
         return cells, None
-
-    def _is_header(self, cells: list[str], line: int) -> bool:
-        """Files that were joined end to end repeat their header."""
-        if self.verbatim:
-            return False
-        folded = [fold(cell) for cell in cells]
-        if "\n".join(folded).rstrip("\n") == "\n".join(self.folded).rstrip("\n"):
-            return True
-        names = set(self.folded) - {""}
-        if len(names.intersection(folded)) >= max(2, min(len(names), len(folded)) / 2):
-            raise second_header(line)
-        return False

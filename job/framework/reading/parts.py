@@ -83,6 +83,7 @@ class TaskReport:
     lines: list[int] = field(default_factory=list)
     shows_comma: bool = False
     assumes_point: bool = False
+    doubts: set[tuple[str, storage.StoredFile]] = field(default_factory=set)
     unsplittable: str | None = None
     failure: str | None = None
     failed_line: int | None = None
@@ -97,15 +98,19 @@ class ReadingTask:
     number: int
     splits: Sequence[Split]
     progress_file: str | None = None
+    total_rows: Sequence[int] = ()
+    """The positions of those that a second look has found."""
 
     def run(self) -> TaskReport:
         _keep_freed_memory()
         reader, mark = SplitReader(self.source), ProgressMark(self.progress_file)
-        report = TaskReport(records=reader.records, lines=reader.lines)
+        report = TaskReport(records=reader.records, lines=reader.lines, doubts=reader.doubts)
         pending: list[tuple[pa.Table, pa.Table | None]] = []
         size = 0
         try:
             for records, positions in reader.read(self.splits):
+                for row in np.flatnonzero(np.isin(positions, self.total_rows)).tolist():
+                    records.problems[row] = totals.PROBLEM
                 pending.append(good_and_bad(records, positions))
                 size += sum(each.get_total_buffer_size() for each in pending[-1] if each)
                 mark.set(reader.bytes_done)

@@ -37,6 +37,8 @@ class Records:
     """By a field's dotted path, the records that lack its column or key."""
     unread: Vector | None = None
     """A hash of each record's other columns, for a layout that compares them."""
+    doubts: set[str] = field(default_factory=set)
+    """What only a second look at the whole file can settle."""
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -14,7 +14,7 @@ import numpy as np
 
 from job.framework.arrow_text import Vector, matches, ranges
 from job.framework.errors import JobError
-from job.framework.reading import chunks, totals
+from job.framework.reading import chunks
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.dialect import (
     FORMULA,
@@ -28,7 +28,7 @@ from job.framework.reading.records import Records, leaves
 from job.framework.reading.values import shown_conventions
 from job.framework.storage import StoredFile
 
-_JUDGED_BY_FILE = "|".join([totals.MENTION, f"'{FORMULA}", r'\\"'])
+_JUDGED_BY_FILE = "|".join([f"'{FORMULA}", r'\\"'])
 
 
 def read_together(
@@ -71,15 +71,11 @@ def _as_one(bodies: list[bytes], dialect: Dialect) -> tuple[Records, Conventions
     chunks.require_utf8(text)
     if header and matches(chunks.as_one_value(text), _JUDGED_BY_FILE)[0]:
         return None
-    if header and any(totals.may_end_with_a_total(body.decode(), header) for body in bodies):
-        return None
     conventions = assumed_conventions(header, source) if header else source.conventions
-    dialect = replace(dialect, conventions=conventions, totals=None)
+    dialect = replace(dialect, conventions=conventions, is_large=False)
     counts = np.array([body.count(b"\n") + 1 for body in bodies])
     raw = dialect.text_reader(from_start=False).read_chunk(text)
     if raw is None or len(raw) != counts.sum():
-        return None
-    if not header and totals.are_mentioned(raw.columns.values()):
         return None
     # This refuses both orders of day and month, which no single file may have.
     shown = shown_conventions(leaves(source.layout.fields, raw.columns), conventions)
@@ -88,6 +84,8 @@ def _as_one(bodies: list[bytes], dialect: Dialect) -> tuple[Records, Conventions
         conventions = replace(conventions, decimal=shown.decimal, doubtful=",.")
         dialect = replace(dialect, conventions=conventions)
     records, starts = dialect.typed(raw), np.cumsum(counts) - counts
+    if dialect.may_have_totals(records, counts, text):
+        return None
     records.lines = ranges(np.full(len(counts), 1 + (header.last_line if header else 0)), counts)
     needed = [each.name for each in source.layout.all_fields() if source.needs(each)]
     lacks_a_key = dialect.json and any(

@@ -72,6 +72,7 @@ class SplitReader:
     shows_comma: bool = False
     assumes_point: bool = False
     """Some file showed no decimal mark, and its 1.234 would be read as a program means it."""
+    doubts: set[tuple[str, StoredFile]] = field(default_factory=set)
     bytes_done: int = 0
 
     def read(self, splits: Sequence[Split]) -> Iterator[Placed]:
@@ -93,6 +94,7 @@ class SplitReader:
                     max(stream.tell() - split.start, 0), split.end - split.start
                 )
                 self._note_marks(records, conventions)
+                self.doubts |= {(kind, split.file) for kind in records.doubts}
                 yield records, np.arange(first, first + len(records))
         self.lines += [0] * (len(self.records) - len(self.lines))
         self.bytes_done = before + split.end - split.start
@@ -106,6 +108,7 @@ class SplitReader:
         if head.complete:
             yield from ((records, dialect.conventions) for records in head.records)
             return
+        self.doubts |= {(kind, split.file) for each in head.records for kind in each.doubts}
         is_whole = split.is_whole or not dialect.first_cut
         start, end = (cut and max(cut, dialect.first_cut or 0) for cut in (split.start, split.end))
         if dialect.parquet:

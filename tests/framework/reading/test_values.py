@@ -32,6 +32,9 @@ def value(kind, text, conventions=POINT):
     ("text", "conventions", "number"),
     [
         ("$131.96", POINT, "131.96"),
+        ("$ -", POINT, "0"),
+        ("-   €", COMMA, "0"),
+        ("$   1,234.50", POINT, "1234.5"),
         ("-$5", POINT, "-5"),
         ("(1,234.50)", POINT, "-1234.5"),
         ("−３.5", POINT, "-3.5"),
