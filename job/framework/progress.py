@@ -57,11 +57,13 @@ class Progress:
 
 
 @contextmanager
-def progress_bar(scratch: str, title: str = "") -> Iterator[Progress]:
-    if not sys.stderr.isatty() or storage.is_remote(scratch):
+def progress_bar(title: str, scratch: str = "") -> Iterator[Progress]:
+    """Without a local `scratch` folder, it shows the steps alone."""
+    if not sys.stderr.isatty():
         yield Progress()
         return
-    progress, finished = Progress(storage.join(scratch, "progress"), title), threading.Event()
+    folder = "" if storage.is_remote(scratch) else scratch and storage.join(scratch, "progress")
+    progress, finished = Progress(folder, title), threading.Event()
     painter = threading.Thread(target=_paint, args=(progress, finished), daemon=True)
     painter.start()
     try:

@@ -41,18 +41,18 @@ class Changes(TypedDict):
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     pipeline: str
-    engine: str
+    engine: str = "no"
     engine_reason: str | None = None
     """The operation that sent the run to Apache Spark."""
     destination: str
     uses_sample: bool = False
-    inputs: dict[str, Counts]
+    inputs: dict[str, Counts] = field(default_factory=dict)
     tables: list[str] = field(default_factory=list)
     """Those that it read."""
     rejects_file: str | None = None
     first_rejects: list[str] = field(default_factory=list)
-    rows: int
-    inserted: int
+    rows: int = 0
+    inserted: int = 0
     updated: int = 0
     deleted: int = 0
     unchanged: int = 0
@@ -62,7 +62,7 @@ class Summary:
     run_id: str = ""
     null_counts: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    seconds: float
+    seconds: float = 0
     first_rows: list[dict[str, Any]] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,10 @@ import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from infra.model import Append, Merge, Replace, Snapshot
+from infra.model import Append, Check, Merge, Replace, Snapshot
 from job.framework import storage
 from job.framework.cli.selection import ON_THIS_MACHINE, default_warehouse
+from job.framework.destinations import duckdb_history
 from job.framework.errors import JobError
 from job.framework.plans.combining import require_row_by_row
 from job.framework.running import loads
@@ -438,6 +440,28 @@ def test_undo_goes_back_through_runs_of_equal_rows(local, rule):
     for before in reversed([[], *states[:-1]]):
         local.undo()
         assert local.rows() == before
+
+
+def test_a_large_load_leaves_the_other_tables_known_without_a_scan(local, monkeypatch):
+    local.declare(LOAD)
+    local.put("orders.csv", "1,1,1")
+    local.load("orders.csv")
+    local.declare(EVENTS)
+    local.put("events.csv", *["1,1"] * 1_500_000)  # DuckDB writes so many before the commit
+    local.load("events.csv")
+    monkeypatch.setattr(duckdb_history, "measure", None)
+
+    stored = local.history.stored(["orders", "events"])
+
+    assert [each.rows for each in stored.values()] == [1, 1_500_000]
+
+
+def test_checks_that_share_a_name_are_both_judged(local):
+    checks = [Check("is right", "amount > 0"), Check("is right", "id > 0")]
+    local.declare(replace(EVENTS, table=replace(EVENTS.table, checks=checks)))
+    local.put("1.csv", "1,0", "2,0", "0,1")
+    assert local.run() == ["failed"]
+    assert re.findall(r"does not hold for (\d)", local.outcomes[0].reason) == ["2", "1"]
 
 
 def test_undo_does_not_guess_between_rows_that_share_a_hash(local):

@@ -9,6 +9,6 @@ def test_a_run_with_nothing_to_do_imports_no_engine_and_no_parser(tmp_path):
         return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
     lay_out_shop(tmp_path)
-    slow = {"pyspark", "pysail", "pandas", "numpy", "pyarrow", "sqlglot"}
+    slow = {"pyspark", "pysail", "numpy", "pyarrow"}
     assert slow <= imported()
     assert not slow & imported()

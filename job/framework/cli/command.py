@@ -18,7 +18,7 @@ from job.framework.terminal import printable
 
 def run_command(main: Callable[[], int | None]) -> NoReturn:
     # Importing the engines makes many objects and no garbage, so frequent collections are wasted.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the locale lacks must not fail a run
     try:

@@ -1,8 +1,11 @@
 """A table's checks, judged on a run's new rows before anything is published."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -19,14 +22,7 @@ from job.framework.terminal import counted, one_line
 from job.pipeline import layout_of
 
 _SHOWN_ROWS = 3
-_CHECK = Column("_check", "STRING")  # no declared name starts with _
-
-
-@dataclass(frozen=True)
-class _Failure:
-    check: Check | References
-    count: int
-    parts: Sequence[str]
+_NUMBER, _CHECK = "_number", Column("_check", "STRING")  # no declared name starts with _
 
 
 def empty_checks(table: Table, spark: SparkSession) -> Iterator[DataFrame]:
@@ -41,24 +37,36 @@ def judge_checks(
     table: Table, rows: DataFrame, stored: Mapping[str, DataFrame], *, folder: str, save_to: str
 ) -> list[str]:
     """Raises JobError if one fails, and gives a note for each that only warns."""
-    failures = []
-    for number, check in enumerate(table.checks):
-        if isinstance(check, References) and check.table.name not in stored:
-            continue  # a test need not give the table
-        failing = _failing_rows(table, check, rows, stored)
-        if count := failing.count():
-            named = failing.select(F.lit(check.name).alias(_CHECK.name), "*")
-            parts = write_parquet(named, storage.join(folder, f"check-{number}"))
-            failures.append(_Failure(check, count, parts))
-    if not failures:
+    # A test need not give the table that a check refers to.
+    checks = [x for x in table.checks if isinstance(x, Check) or x.table.name in stored]
+    if not checks:
+        return []
+    failing = (
+        _failing_rows(table, check, rows, stored).select(
+            F.lit(number).alias(_NUMBER), F.lit(check.name).alias(_CHECK.name), "*"
+        )
+        for number, check in enumerate(checks)
+    )
+    frame = reduce(lambda one, other: one.unionByName(other), failing)
+    parts = write_parquet(frame, storage.join(folder, "checks"))
+
+    def failures(number: int, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        batches = read_batches(parts, columns)
+        return filter(len, (each.filter(pc.equal(each[_NUMBER], number)) for each in batches))
+
+    counts = (sum(map(len, failures(number, [_NUMBER]))) for number in range(len(checks)))
+    failed = {at: _headline(checks[at], count) for at, count in enumerate(counts) if count}
+    if not failed:
         return []
     with storage.open_write(save_to) as file:
-        parts = [part for failure in failures for part in failure.parts]
-        for block in json_lines_blocks([_CHECK, *table.columns], read_batches(parts)):
-            file.write(block)
-    if all(failure.check.warn for failure in failures):
-        return [f"{_headline(failure)}; saved to {save_to}" for failure in failures]
-    lines = [line for failure in failures for line in _described(table, failure)]
+        batches = chain.from_iterable(map(failures, failed))
+        file.writelines(json_lines_blocks([_CHECK, *table.columns], batches))
+    if all(checks[number].warn for number in failed):
+        return [f"{headline}; saved to {save_to}" for headline in failed.values()]
+    lines = []
+    for number, headline in failed.items():
+        shown = b"".join(json_lines_blocks(table.columns, [next(failures(number))[:_SHOWN_ROWS]]))
+        lines += [f"{headline}:", *(f"  {one_line(x.decode(), 200)}" for x in shown.splitlines())]
     raise JobError(
         f"{table.name}'s rows fail its checks, so nothing was published:\n"
         + "".join(f"  {line}\n" for line in lines)
@@ -86,13 +94,6 @@ def _failing_rows(
         return proven(subject, failing, [rows])
 
 
-def _headline(failure: _Failure) -> str:
-    kind = "warning" if failure.check.warn else "check"
-    return f'the {kind} "{failure.check.name}" does not hold for {counted(failure.count, "row")}'
-
-
-def _described(table: Table, failure: _Failure) -> Iterator[str]:
-    yield f"{_headline(failure)}:"
-    first = next(batch for batch in read_batches(failure.parts) if len(batch))[:_SHOWN_ROWS]
-    for block in json_lines_blocks(table.columns, [first]):
-        yield from (f"  {one_line(row.decode(), 200)}" for row in bytes(block).splitlines())
+def _headline(check: Check | References, count: int) -> str:
+    kind = "warning" if check.warn else "check"
+    return f'the {kind} "{check.name}" does not hold for {counted(count, "row")}'

@@ -6,7 +6,7 @@ import datetime as dt
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pyspark.sql import DataFrame, SparkSession, Window
@@ -53,97 +53,137 @@ def execute(
 
     A plain load without checks needs no `spark`.
     """
-    started, now, pipeline = time.monotonic(), dt.datetime.now(dt.UTC), options.pipeline
-    run_time = dt.datetime.combine(options.date, dt.time(), dt.UTC) if options.date else now
-    planned = load or Load(options=options)
-    is_snapshot = isinstance(pipeline.table.write, Snapshot)
-    if pipeline.transform is None:
-        require_load_fits(pipeline)
+    started, load = time.monotonic(), load or Load(options=options)
+    if options.pipeline.transform is None:
+        require_load_fits(options.pipeline)
+    elif spark:
+        require_row_by_row(options.pipeline, spark)
 
-    def build(scratch: str, progress: Progress, *, whole: bool) -> Summary:
-        tables: Mapping[str, DataFrame] = {}
-        transform = None
-        if spark and warehouse:
-            progress.step("Reading tables")
-            tables = read_tables(spark, pipeline, warehouse, f"{scratch}/tables", whole=whole)
-        if spark:
-            require_row_by_row(pipeline, spark)
-        settled: Transform | None = None
+    def attempt(*, whole: bool) -> Summary:
+        with (
+            storage.scratch_folder(scratch_root) as scratch,
+            progress_bar(options.pipeline.name, scratch) as progress,
+            engine_failures(spark, options.pipeline.name) if spark else nullcontext(),
+        ):
+            run = _Run(spark, options, load, run_id, scratch, progress)
+            if spark and warehouse:
+                progress.step("Reading tables")
+                folder = storage.join(scratch, "tables")
+                run.tables = read_tables(spark, options.pipeline, warehouse, folder, whole=whole)
+            return run.publish(run.stage(plans), destination, before_publishing)
+
+    try:
+        summary = attempt(whole=load.reads_whole_tables)
+    except JobError as error:
+        if not marks_in_text(f"{error} {error.__cause__}"):
+            raise
+        # The transform used a column that its output's plan does not show, as in a `collect`.
+        summary = attempt(whole=True)
+    return replace(summary, seconds=round(time.monotonic() - started, 2))
+
+
+@dataclass
+class _Run:
+    spark: SparkSession | None
+    options: RunOptions
+    load: Load
+    run_id: str
+    scratch: str
+    progress: Progress
+    tables: Mapping[str, DataFrame] = field(default_factory=dict)
+    now: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC))
+
+    def stage(self, plans: Sequence[plan.InputPlan]) -> Output:
+        spark, pipeline = self.spark, self.options.pipeline
         rule = pipeline.table.write
-        newest = rule if isinstance(rule, Merge) and rule.newest else None
+        transform: Transform | None = self._transform if spark and pipeline.transform else None
         # Reading has settled the keys of a plain load, though not by the day.
-        if spark and (pipeline.transform or (newest and newest.per_day)):
-            settled = transform = partial(_transform, spark, pipeline, run_time, tables)
-            if newest:
-                settled = partial(_newest_rows, newest, transform)
+        if spark and isinstance(rule, Merge) and rule.newest and (transform or rule.per_day):
+            transform = partial(_newest_rows, rule, self._transform)
         to_read = plans
-        if groups := groups_of(pipeline, plans, scratch):
+        if groups := groups_of(pipeline, plans, self.scratch):
             to_read = [groups.plan_with_paths(), *plans[1:]]
-            settled = groups.before(spark, settled) if spark and settled else None
+            transform = groups.before(spark, transform) if spark and transform else None
         output = stage_output(
-            spark, options, to_read, settled, run_id=run_id, scratch=scratch, progress=progress
+            spark,
+            self.options,
+            to_read,
+            transform,
+            run_id=self.run_id,
+            scratch=self.scratch,
+            progress=self.progress,
         )
         output = groups.after(output) if groups else output
         _require_whole_groups(pipeline, plans, output)
-        progress.step("Checking the rows")
-        checked = audit(spark, pipeline, output.parts, scratch)
+        return output
+
+    def publish(
+        self, output: Output, destination: Destination, before_publishing: Callable[[], None]
+    ) -> Summary:
+        spark, load, pipeline = self.spark, self.load, self.options.pipeline
+        self.progress.step("Checking the rows")
+        audited = audit(spark, pipeline, output.parts, self.scratch)
         staged = Staged(
             spark,
             pipeline.table,
-            run_id,
+            self.run_id,
             output.parts,
-            checked.rows,
-            options,
-            output.absent,
-            transform,
-            planned.origin,
-            planned.anew,
-            planned.after_runs,
+            audited.rows,
+            run=self.options,
+            absent=output.absent,
+            transform=self._transform,
+            origin=load.origin,
+            anew=load.anew,
+            after_runs=load.after_runs,
         )
-        warnings = _judge_checks(staged, options, tables, scratch) if pipeline.table.checks else []
+        warnings = self._judge_checks(staged) if pipeline.table.checks else []
         first_rows = staged.first_rows()
-        progress.step("Publishing")
+        self.progress.step("Publishing")
         before_publishing()
         published = destination.publish(staged)
-        if output.rejects_file and published.deleted and (planned.anew or is_snapshot):
+        replaces_all = load.anew or isinstance(pipeline.table.write, Snapshot)
+        if output.rejects_file and published.deleted and replaces_all:
             warnings.append("the deleted rows include any whose record is now bad")
         return Summary(
             pipeline=pipeline.name,
             engine="no" if spark is None else "embedded" if is_embedded(spark) else "spark",
             destination=destination.name,
-            uses_sample=options.uses_sample,
+            uses_sample=self.options.uses_sample,
             inputs=output.inputs,
             tables=[table.name for table in pipeline.tables],
             rejects_file=output.rejects_file,
             first_rejects=output.first_rejects,
-            rows=checked.rows,
-            inserted=published.inserted,
-            updated=published.updated,
-            deleted=published.deleted,
-            unchanged=published.unchanged,
-            changes=published.changes,
-            run_id=run_id,
-            null_counts=checked.null_counts,
-            notes=[*planned.notes, *output.notes, *warnings],
-            seconds=round(time.monotonic() - started, 2),
+            rows=audited.rows,
+            **vars(published),
+            run_id=self.run_id,
+            null_counts=audited.null_counts,
+            notes=[*load.notes, *output.notes, *warnings],
             first_rows=first_rows,
         )
 
-    def attempt(*, whole: bool) -> Summary:
-        with (
-            storage.scratch_folder(scratch_root) as scratch,
-            progress_bar(scratch, pipeline.name) as progress,
-            engine_failures(spark, pipeline.name) if spark else nullcontext(),
-        ):
-            return build(scratch, progress, whole=whole)
+    def _transform(self, files: Mapping[str, DataFrame]) -> DataFrame:
+        spark, pipeline, day = self.spark, self.options.pipeline, self.options.date
+        assert spark, "a transform has an engine"
 
-    try:
-        return attempt(whole=planned.reads_whole_tables)
-    except JobError as error:
-        # The transform used a column that its output's plan does not show, as in a `collect`.
-        if marks_in_text(f"{error} {error.__cause__}"):
-            return attempt(whole=True)
-        raise
+        def argument(each: Input | Table) -> DataFrame:
+            given = files if isinstance(each, Input) else self.tables
+            return given[each.name] if each.name in given else no_records(spark, usual_layout(each))
+
+        run_time = dt.datetime.combine(day, dt.time(), dt.UTC) if day else self.now
+        frames = [argument(each) for each in pipeline.arguments]
+        output = transformed(pipeline, frames, F.lit(run_time.isoformat()).cast("timestamp"))
+        require_fit(pipeline, bigquery_columns(output.schema))
+        return output
+
+    def _judge_checks(self, staged: Staged) -> list[str]:
+        options, table = self.options, staged.table
+        folder = options.reading.rejects or DEFAULT_REJECTS_FOLDER
+        save_to = storage.join(folder, f"{options.pipeline.name}-{self.run_id}-checks.jsonl")
+        rows = as_declared(staged.frame(), table)
+        if options.uses_sample:  # the first few rows of two files need not refer to each other
+            eased = (replace(x, warn=True) if type(x) is References else x for x in table.checks)
+            table = replace(table, checks=list(eased))
+        return judge_checks(table, rows, self.tables, folder=self.scratch, save_to=save_to)
 
 
 def _require_whole_groups(
@@ -159,43 +199,9 @@ def _require_whole_groups(
             )
 
 
-def _transform(
-    spark: SparkSession,
-    pipeline: Pipeline,
-    run_time: dt.datetime,
-    tables: Mapping[str, DataFrame],
-    files: Mapping[str, DataFrame],
-) -> DataFrame:
-    def argument(each: Input | Table) -> DataFrame:
-        given = files if isinstance(each, Input) else tables
-        return given[each.name] if each.name in given else no_records(spark, usual_layout(each))
-
-    frames = [argument(each) for each in pipeline.arguments]
-    output = transformed(pipeline, frames, F.lit(run_time.isoformat()).cast("timestamp"))
-    require_fit(pipeline, bigquery_columns(output.schema))
-    return output
-
-
-def _newest_rows(
-    rule: Merge,
-    transform: Callable[[Mapping[str, DataFrame]], DataFrame],
-    files: Mapping[str, DataFrame],
-) -> DataFrame:
+def _newest_rows(rule: Merge, transform: Transform, files: Mapping[str, DataFrame]) -> DataFrame:
     """Those of a key that are equally new and differ all stay, for the audit to refuse."""
     key = [F.to_date(name) if name == rule.per_day else F.col(name) for name in rule.columns]
     by_age = Window.partitionBy(*key).orderBy(F.col(str(rule.newest)).desc_nulls_last())
     ranked = transform(files).withColumn("_rank", F.rank().over(by_age))
     return ranked.where(F.col("_rank") == 1).drop("_rank").distinct()
-
-
-def _judge_checks(
-    staged: Staged, options: RunOptions, tables: Mapping[str, DataFrame], scratch: str
-) -> list[str]:
-    folder = options.reading.rejects or DEFAULT_REJECTS_FOLDER
-    save_to = storage.join(folder, f"{options.pipeline.name}-{staged.run_id}-checks.jsonl")
-    rows = as_declared(staged.frame(), staged.table)
-    table = staged.table
-    if options.uses_sample:  # the first few rows of two files need not refer to each other
-        eased = [replace(x, warn=True) if isinstance(x, References) else x for x in table.checks]
-        table = replace(table, checks=eased)
-    return judge_checks(table, rows, tables, folder=scratch, save_to=save_to)

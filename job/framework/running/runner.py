@@ -166,14 +166,9 @@ class Runner:
         if load.has_no_new_file:
             return Summary(
                 pipeline=pipeline.name,
-                engine="no",
                 destination=options.table_id or options.writing.to,
                 uses_sample=options.uses_sample,
-                inputs={},
-                rows=0,
-                inserted=0,
                 notes=["no new file", *load.notes],
-                seconds=0,
             )
         from job.framework.destinations.choice import destination_for
         from job.framework.engines.choice import on_chosen_engine

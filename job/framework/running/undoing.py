@@ -8,6 +8,7 @@ from typing import Any
 from job.framework.destinations.records import UNDO_DAYS, Record, Stored
 from job.framework.errors import JobError
 from job.framework.options import new_run_id
+from job.framework.progress import progress_bar
 from job.framework.signals import release_signals
 from job.framework.terminal import one_line
 from job.framework.warehouses.choice import History
@@ -54,7 +55,9 @@ def undo(history: History, run_id: str | None, *, preview: bool) -> Iterator[Fac
         name = run.table_name
         stored = tables.pop(name) if name in tables else history.stored([name])[name]
         _require_undoable([run], stored)
-        done = history.undo(name, stored, f"{own_id}-{number}", preview=preview)
+        with progress_bar(name) as progress:
+            progress.step("Undoing")
+            done = history.undo(name, stored, f"{own_id}-{number}", preview=preview)
         counts = {"restored": done.inserted, "removed": done.deleted, "changes": done.changes}
         yield {"table": name, "run_id": run.run_id, **counts}
 
