@@ -70,9 +70,9 @@ class JsonReader:
     def _decode(self, batch: Batch) -> Records:
         texts, lines = batch
         if stencil := self._stencil(batch):
-            columns, rows, fits = stencil.cut(texts, self.source.layout.fields)
+            columns, rows, fits = stencil.cut(texts)
             if 2 * fits.sum() > len(texts):
-                absent = dict.fromkeys(stencil.absent, np.ones(len(rows), bool))
+                absent = dict.fromkeys(stencil.example.absent, np.ones(len(rows), bool))
                 records = Records(columns, lines[rows], {}, absent)
                 return (
                     records
@@ -93,7 +93,9 @@ class JsonReader:
             for row in short[:_EXAMPLES_TRIED].tolist():
                 example = batch[0][row : row + 1], batch[1][row : row + 1]
                 records, binding = self.bind(Tokens(example[0]), example)
-                if stencil := not records.problems and json_stencil.learn_stencil(binding):
+                if stencil := not records.problems and json_stencil.learn_stencil(
+                    binding, example[0]
+                ):
                     self.stencil = stencil
                     break
         return self.stencil

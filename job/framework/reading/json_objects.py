@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from job.framework.arrow_text import Vector
-from job.framework.reading.json_tokens import LIST, OBJECT, Tokens
+from job.framework.reading.json_tokens import LIST, OBJECT, Tokens, opens
 from job.framework.reading.names import Source, fold
 from job.pipeline import Field
 
@@ -86,7 +86,7 @@ class Objects:
 def lists_within(tokens: Tokens, places: Vector, prefix: str = "") -> Iterator[tuple[str, Vector]]:
     """The paths at which these objects hold lists, each with the lists' items."""
     objects = Objects(tokens, places)
-    nested = objects.members[tokens.first_bytes[objects.members] | 0x20 == OBJECT]
+    nested = objects.members[opens(tokens.first_bytes[objects.members])]
     for name in list({tokens.keys[x]: 0 for x in np.unique(tokens.leads[nested])})[:_KEYS_SEARCHED]:
         values = objects.members[objects.with_key([str(name)])]
         if len(lists := values[tokens.first_bytes[values] == LIST]):

@@ -9,33 +9,16 @@ from difflib import SequenceMatcher
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 
-from job.framework.arrow_text import (
-    Vector,
-    cut,
-    flags,
-    matches,
-    one_array,
-    only,
-    patched,
-    text_bytes,
-    text_codes,
-)
-from job.framework.reading import keys
+from job.framework.arrow_text import Vector, cut, flags, matches
+from job.framework.reading import json_values, keys
 from job.framework.reading.conventions import Problem, Problems
 from job.framework.reading.json_objects import Objects
-from job.framework.reading.json_tokens import END, LIST, MAX_DEPTH, OBJECT, QUOTE, Tokens
+from job.framework.reading.json_tokens import END, LIST, MAX_DEPTH, OBJECT, QUOTE, Tokens, opens
 from job.framework.reading.names import Source, fold, listed
 from job.framework.reading.records import SHOWN_CHARACTERS, by_list, within
-from job.framework.reading.values import NUMBER_TYPES
+from job.framework.reading.values import NUMBER_TYPES, convert
 from job.pipeline import Field, Layout
-
-LITERAL = r"^(-?\d+(\.\d+)?([eE][+-]?\d+)?|true|false|NaN|-?Infinity)$"
-_SOUND_ESCAPES = (
-    r'^(?:[^\\]|\\["\\/bfnrt]|\\u(?i:[0-9a-ce-f][0-9a-f]{3}|d[0-7][0-9a-f]{2})'
-    r"|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2}))*$"
-)
 
 
 class Binding:
@@ -52,10 +35,11 @@ class Binding:
         self.tokens, self.roots, self.source = tokens, roots, source
         self.is_learning = extras is None
         self.extras = set(extras or ())
-        """Unknown keys that are no field under another name, folded."""
+        """Keys that the head has shown to come and go harmlessly, the fields' own too. Folded."""
         self.mark_numbers = mark_numbers
         self.absent: dict[str, Vector] = {}
         self.located: dict[str, tuple[Field, Vector]] = {}
+        self.met_strangers = False
         self.unread: list[str] = []
         self.unread_hashes: Vector | None = None
 
@@ -98,55 +82,48 @@ class Binding:
         first = self.tokens.first_bytes.take(at)
         if member.fields:
             columns, found = self.members(member.fields, at, f"{path}.")
-            columns = columns or {"": pa.nulls(len(at))}  # a struct with no children has no length
             other = first != OBJECT
-            records = pa.StructArray.from_arrays(
-                list(columns.values()), list(columns), mask=_mask(other)
-            )
-            return records, found | self._misfits(at, other, "is not an object")
-        nested, quoted = (first | 0x20) == OBJECT, first == QUOTE
+            misfits = self._misfits(at, other, "is not an object")
+            return struct_of(columns, len(at), _mask(other)), found | misfits
+        text, starts, ends = (
+            self.tokens.text,
+            self.tokens.starts.take(at),
+            self.tokens.ends.take(at),
+        )
+        nested, quoted = opens(first), first == QUOTE
         problems = self._misfits(at, nested, "is not a single value")
-        null = nested | self._is_null(at, first)
-        starts, ends = self.tokens.starts.take(at), self.tokens.ends.take(at)
-        if quoted.any():
-            starts, ends = starts + quoted, ends - quoted
-        text = cut(self.tokens.text, starts, ends, null if null.any() else None)
-        if member.type not in NUMBER_TYPES and (bare := ~(quoted | null)).any():
-            if member.type == "STRING":  # any other type has a rule that is stricter
-                problems |= self._misfits(at, bare & ~matches(text, LITERAL), "is not valid JSON")
-        elif (
-            self.mark_numbers and (bare := ~(quoted | null) & matches(text, r"^-?\d+\.\d+$")).any()
-        ):
+        null = nested | (first == END) | json_values.nulls(text, starts, ends, first)
+        column, bare = json_values.unquoted(text, starts, ends, quoted, null), ~(quoted | null)
+        if member.type == "STRING" and bare.any():  # any other type has a rule that is stricter
+            bare &= ~matches(column, json_values.LITERAL)
+            problems |= self._misfits(at, bare, "is not valid JSON")
+        elif member.type in NUMBER_TYPES and self.mark_numbers:
             # With an exponent, a point is a decimal mark whichever one quoted numbers have.
-            text = pc.if_else(bare, pc.binary_join_element_wise(text, "e0", ""), text)
-        if (text_codes(text) == ord("\\")).any():
-            text, unsound = unescaped(text)
-            problems |= self._misfits(at, unsound, "holds half of a character, or a bad escape")
-        return text, problems
+            bare &= matches(column, r"^-?\d+\.\d+$")
+            column = pc.if_else(bare, pc.binary_join_element_wise(column, "e0", ""), column)
+        column, unsound = json_values.unescaped(column)
+        reason = "holds half of a character, or a bad escape"
+        return column, problems | self._misfits(at, unsound, reason)
 
     def _owners(self, places: Vector) -> Vector:
         rows = np.zeros(len(self.roots), bool)
         rows[np.searchsorted(self.roots, places, side="right") - 1] = True
         return rows
 
-    def _is_null(self, at: Vector, first: Vector) -> Vector:
-        null = first == ord("n")
-        if null.any():
-            words = cut(
-                self.tokens.text, self.tokens.starts.take(at[null]), self.tokens.ends.take(at[null])
-            )
-            null[null] = flags(pc.equal(words, "null"))
-        return np.asarray(null | (first == END))
-
     def _misfits(self, at: Vector, suspect: Vector, reason: str) -> Problems:
+        """For the suspects that are neither absent nor null."""
         if not suspect.any():
             return {}
-        rows, tokens = np.flatnonzero(suspect), self.tokens
-        rows = rows[~self._is_null(at[rows], tokens.first_bytes[at[rows]])]
-        texts = cut(tokens.text, tokens.starts[at[rows]], tokens.ends[at[rows]]).to_pylist()
-        shown = ({"{": "{…}", "[": "[…]"}.get(x, x.strip('"')[:SHOWN_CHARACTERS]) for x in texts)
+        rows, tokens = np.flatnonzero(suspect & (at >= 0)), self.tokens
+        texts = cut(tokens.text, tokens.starts[at[rows]], tokens.ends[at[rows]])
+        given = flags(pc.not_equal(texts, "null"))
+        shown = (
+            {"{": "{…}", "[": "[…]"}.get(x, x.strip('"')[:SHOWN_CHARACTERS])
+            for x in pc.filter(texts, given).to_pylist()
+        )
         return {
-            row: Problem("", text, reason) for row, text in zip(rows.tolist(), shown, strict=True)
+            row: Problem("", text, reason)
+            for row, text in zip(rows[given].tolist(), shown, strict=True)
         }
 
     def _locate(self, member: Field, objects: Objects) -> tuple[Vector, Problems]:
@@ -178,14 +155,29 @@ class Binding:
         strangers = [name for name in unknown if fold(name) not in self.extras]
         problems = {}
         for member in () if source.options.verbatim or not strangers else reversed(needed):
+            self.met_strangers = True
+            found = objects.with_key(strangers)
+            found = found[lacking[member.name][objects.owners[found]]]
+            alike = objects.with_key(x for x in strangers if _resembles(x, member.name))
+            suspect = np.isin(found, alike)
             # The items of a list differ by nature, as a goalkeeper does from a striker.
-            suspects = [x for x in strangers if not prefix or _resembles(x, member.name)]
-            found = objects.with_key(suspects)
-            for index in found[lacking[member.name][objects.owners[found]]].tolist():
+            if not prefix:
+                suspect |= self._could_be(member, objects.members[found])
+            for index in found[suspect].tolist():
                 key = listed([str(self.tokens.keys[objects.leads[index]])])
                 reason = f"is absent beside the unknown key {key} (see --column, or --verbatim)"
                 problems[int(objects.owners[index])] = Problem(f".{member.name}", None, reason)
         return problems
+
+    def _could_be(self, member: Field, at: Vector) -> Vector:
+        """Which of these values may be the field's, under another name."""
+        if member.repeated or member.fields:
+            return np.asarray(self.tokens.first_bytes[at] == (LIST if member.repeated else OBJECT))
+        if fold(member.name) in self.extras:
+            return np.zeros(len(at), bool)
+        typed, refused = convert(member, self._single(member, at, "")[0], self.source.conventions)
+        in_doubt = [row for row, problem in refused.items() if "--d" in problem.reason]
+        return flags(typed.is_valid()) | np.isin(np.arange(len(at)), in_doubt)
 
     def _require_keys(
         self, fields: Sequence[Field], objects: Objects, unknown: list[str], prefix: str
@@ -219,6 +211,10 @@ class Binding:
             for name in unknown
             if name in beside or (name in among and not any(_resembles(name, x) for x in lacking))
         )
+        clear = np.ones(objects.length, bool)
+        strangers = objects.with_key(x for x in unknown if fold(x) not in self.extras)
+        clear[objects.owners[strangers]] = False
+        self.extras.update(fold(name) for name, rows in lacking.items() if (rows & clear).any())
 
     def _hash_unread(self, objects: Objects) -> Vector:
         tokens, members = self.tokens, objects.members[objects.is_unread]
@@ -241,38 +237,14 @@ def explain_broken(text: str) -> str:
     return f"is nested deeper than the limit of {MAX_DEPTH} levels"
 
 
+def struct_of(columns: dict[str, pa.Array], length: int, mask: pa.Array | None = None) -> pa.Array:
+    columns = columns or {"": pa.nulls(length)}  # a struct with no children has no length
+    return pa.StructArray.from_arrays(list(columns.values()), list(columns), mask=mask)
+
+
 def _mask(rows: Vector) -> pa.Array | None:
     return pa.array(rows) if rows.any() else None
 
 
 def _resembles(key: str, name: str) -> bool:
     return SequenceMatcher(None, fold(key), fold(name)).ratio() >= 0.6
-
-
-def unescaped(text: pa.Array) -> tuple[pa.Array, Vector]:
-    escaped = flags(pc.match_substring(text, "\\"))
-    some = pc.filter(text, escaped)
-    try:
-        sound, values = np.ones(len(some), bool), _parsed(some)
-    except pa.ArrowInvalid:
-        sound = matches(some, _SOUND_ESCAPES)
-        values = _parsed(only(some, sound).fill_null(""))
-    text = patched(text, escaped, values)
-    escaped[escaped] = ~sound
-    return text, escaped
-
-
-def _parsed(texts: pa.Array) -> pa.Array:
-    """As one list, which takes half the time of a record for each. Fails for any bad escape."""
-    if not len(texts):
-        return texts
-    items = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), '","')
-    line = b"".join([b'{"v":["', text_bytes(items), b'"]}'])
-    table = pyarrow.json.read_json(
-        pa.BufferReader(line),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(line) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=pa.schema([("v", pa.list_(pa.string()))])),
-    )
-    values = one_array(table["v"]).flatten()
-    values.validate(full=True)  # the parser lets the second half of a surrogate pair through
-    return values

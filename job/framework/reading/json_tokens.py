@@ -24,18 +24,22 @@ MAX_DEPTH = 64
 
 OBJECT, LIST, QUOTE, END = b'{["\n'
 
-_LEAD = re.compile(r'([\]}\s]*)(,?)\s*(?:("(?:[^"\\]|\\.)*")\s*:\s*)?', re.ASCII)
+_LEAD = re.compile(r'([\]} \t\n]*)(,?)[ \t\n]*(?:("(?:[^"\\]|\\.)*")[ \t\n]*:[ \t\n]*)?')
 _CAN_BEGIN_A_TOKEN = np.isin(np.arange(256), list(b'{["\n-0123456789tfnNI'))
 _ONE, _LAST = np.uint64(1), np.uint64(63)
 
 
 class _Lead(NamedTuple):
-    sound: bool = False
+    key: str | None = None
     closes: int = 0
     closed_objects: int = 0
     """A bit for each bracket that it closes, the outermost lowest: 1 for an object."""
-    comma: bool = False
-    key: str | None = None
+    fits_first: bool = False
+    """It may follow an opening bracket."""
+    fits_later: bool = False
+    """It may follow a single value."""
+    fits_outside: bool = False
+    """It may stand before or after a record."""
 
 
 class Tokens:
@@ -57,8 +61,8 @@ class Tokens:
         self.broken = np.zeros(len(records), bool)
         self.broken[np.searchsorted(ends, np.append(flaws, self.starts[misplaced]))] = True
         if self.broken.any():
-            self.depths[ranges(self.roots[self.broken], (last + 1 - self.roots)[self.broken])] = -1
-        self._levels: dict[int, tuple[Vector, Vector, Vector]] = {}
+            self.depths[np.repeat(self.broken, last + 1 - self.roots)] = -1
+        self._levels: dict[int, tuple[Vector, Vector]] = {}
 
     def children(self, parents: Vector) -> tuple[Vector, Vector]:
         """The tokens directly within these brackets of one depth, and how many each has."""
@@ -66,48 +70,35 @@ class Tokens:
             return parents, parents
         depth = int(self.depths[parents[0]])
         if depth not in self._levels:
-            brackets = np.flatnonzero((self.depths == depth) & _opens(self.first_bytes))
             within = np.flatnonzero(self.depths == depth + 1)
-            self._levels[depth] = brackets, within, np.searchsorted(within, brackets)
-        brackets, within, firsts = self._levels[depth]
-        counts = np.diff(firsts, append=len(within))
-        if len(parents) == len(brackets):
-            return within, counts
-        chosen = np.searchsorted(brackets, parents)
-        return within[ranges(firsts[chosen], counts[chosen])], counts[chosen]
+            firsts = np.flatnonzero(self.depths.take(within - 1) == depth)
+            spans = np.zeros((2, len(self.depths)), np.int32)
+            spans[:, within.take(firsts) - 1] = firsts, np.diff(firsts, append=len(within))
+            self._levels[depth] = within, spans
+        within, spans = self._levels[depth]
+        firsts, counts = spans.take(parents, axis=1)
+        return within if counts.sum() == len(within) else within[ranges(firsts, counts)], counts
 
     def _nest(self, known: list[_Lead], last: Vector) -> tuple[Vector, Vector]:
         """Each token's depth, and the tokens that JSON's grammar does not allow."""
-        traits = [
-            4 * (x.closes > 0 or not x.sound) + 2 * x.comma + (x.key is not None) for x in known
-        ]
-        trait = np.array(traits, np.uint8).take(self.leads)
-        keyed, before = trait & 1, np.roll(self.first_bytes, 1)
-        # Most tokens follow a neighbour in the same object or list. The others are turns.
-        is_turn = (trait != np.roll(keyed, 1) + 2) | _opens(before)
-        is_turn[last] = is_turn[self.roots] = True
-        turns = np.flatnonzero(is_turn)
-        lead, before, trait = self.leads.take(turns), before.take(turns), trait.take(turns)
-        closes = np.array([x.closes for x in known]).take(lead)
-        opened, is_end = _opens(before), self.first_bytes.take(turns) == END
-        ends = np.flatnonzero(is_end)
-        depth = _running_total(opened - closes, ends)
-        # The open brackets as one number, with a bit for each.
-        shift = depth.view(np.uint64)
-        pushed = (before == OBJECT).astype(np.uint64) << (depth + closes - 1).view(np.uint64)
-        popped = np.array([x.closed_objects for x in known], np.uint64).take(lead) << shift
-        stack = _running_total(pushed - popped, ends)
-        outermost = is_end | (before == END)
-        sound = (
-            np.array([x.sound for x in known]).take(lead)
-            & np.where(outermost, depth == 0, (depth > 0) & (depth <= MAX_DEPTH))
-            & (stack >> (shift - _ONE) == trait & 1)
-            & ((stack == 0) | ~outermost)
-            & ((trait & 2 > 0) == ~(outermost | (opened & (closes == 0))))
-        )
-        depths = np.repeat(depth.astype(np.int8), np.diff(turns, append=len(is_turn)))
-        strange = np.flatnonzero(~_CAN_BEGIN_A_TOKEN.take(self.first_bytes))
-        return depths, np.append(turns[~sound], strange)
+        keys, closes, closed_objects, first, later, outside = zip(*known, strict=True)
+        is_first, is_object = np.roll(opens(self.first_bytes), 1), self.first_bytes == OBJECT
+        depth = _running_total(is_first - np.array(closes).take(self.leads), last).view(np.uint64)
+        # The open brackets as one number, with a bit for each: 1 for an object.
+        pushed = is_object - np.array(closed_objects, np.uint64).take(self.leads)
+        stack = _running_total(pushed << depth, last)
+        has_key, above = np.array([x is not None for x in keys]).take(self.leads), depth - _ONE
+        sound = (above < MAX_DEPTH) & (stack >> above == is_object * np.uint8(2) + has_key)
+        sound &= np.column_stack([later, first]).take(2 * self.leads + is_first)
+        for outer in (self.roots, last):
+            sound[outer] = np.array(outside).take(self.leads.take(outer)) & (depth.take(outer) == 0)
+        sound[last] &= stack.take(last) == 0
+        sound &= _CAN_BEGIN_A_TOKEN.take(self.first_bytes)
+        return depth.astype(np.int8), np.flatnonzero(~sound)
+
+
+def opens(first_bytes: Vector) -> Vector:
+    return np.asarray(first_bytes | 0x20 == OBJECT)
 
 
 def outside_strings(text: Vector, marked: Vector) -> Vector:
@@ -119,21 +110,20 @@ def outside_strings(text: Vector, marked: Vector) -> Vector:
 def _read_lead(text: str) -> _Lead:
     try:
         closers, comma, key = _LEAD.fullmatch(text).groups()  # type: ignore[union-attr]
-        kinds = [bracket == "}" for bracket in reversed("".join(closers.split()))][:MAX_DEPTH]
-        objects = sum(kind << place for place, kind in enumerate(kinds))
-        return _Lead(True, len(kinds), objects, bool(comma), key and json.loads(key))
+        name = key and json.loads(key)
     except (AttributeError, ValueError):
         return _Lead()
-
-
-def _opens(first_bytes: Vector) -> Vector:
-    return np.asarray(first_bytes | 0x20 == OBJECT)
+    kinds = [bracket == "}" for bracket in reversed("".join(closers.split()))][:MAX_DEPTH]
+    objects = sum(kind << place for place, kind in enumerate(kinds))
+    return _Lead(
+        name, len(kinds), objects, bool(comma) == bool(kinds), bool(comma), not (comma or key)
+    )
 
 
 def _running_total(steps: Vector, ends: Vector) -> Vector:
     """It starts anew after each of `ends`, so that a broken record spoils no other."""
     total = np.cumsum(steps)
-    if total[ends].any():
+    if total.take(ends).any():
         total[ends[0] + 1 :] -= np.repeat(total[ends[:-1]], np.diff(ends))
     return total
 
@@ -147,20 +137,17 @@ def _find_tokens(text: Vector, record_ends: Vector) -> tuple[Vector, Vector, Vec
     if (inside & end).any():
         is_odd = np.diff(np.unpackbits(_bytes(inside))[record_ends], prepend=np.uint8(0)) != 0
         unclosed = record_ends[is_odd]
-        is_end[record_ends[~is_odd]] = False
-        inside = _between(quote ^ _bits(is_end))
+        quote &= ~_bits(np.repeat(is_odd, np.diff(record_ends, prepend=-1)))
+        inside = _between(quote)
     string, folded = inside | quote, text | 0x20
-    space, colon = _bits(text <= ord(" ")) & ~end, _bits(text == ord(":")) & ~string
     single = (_bits(folded == OBJECT) & ~string) | end
-    key = _run_before(colon, string | space)
-    punctuation = _bits((folded == ord("}")) | (text == ord(","))) | colon
-    value = (string | ~(space | punctuation | single | _padding(len(text)))) & ~key
-    value_before, value_after = _later(value), _earlier(value)
-    glued = quote & value & ((inside & value_before) | (~inside & value_after))
-    flaws = glued | (inside & _bits(text < ord(" ")))
+    colon, word = _bits(text == ord(":")) & ~string, _bits(text > ord(","))
+    bare = (word | _bits(text == ord("+"))) & ~(string | colon | _bits(folded >= OBJECT))
+    quote &= ~_run_before(colon | _run_before(colon, ~(word | string | end)), string)
+    flaws = inside & _bits(text < ord(" "))
     return (
-        _places(value & ~value_before | single),
-        _places(value & ~value_after | single) + 1,
+        _places(quote & inside | bare & ~_later(bare) | single),
+        _places(quote & ~inside | bare & ~_earlier(bare) | single) + 1,
         np.append(unclosed, _places(flaws)) if flaws.any() else unclosed,
     )
 
@@ -186,14 +173,6 @@ def _bytes(bits: Vector) -> Vector:
 
 def _places(bits: Vector) -> Vector:
     return np.flatnonzero(np.unpackbits(_bytes(bits)).view(bool))
-
-
-def _padding(length: int) -> Vector:
-    """The bits beyond the text."""
-    bits = np.zeros((length + 7) // 64 + 1, np.uint64)
-    bits[length // 64 :] = 2**64 - 1
-    bits[length // 64] >>= np.uint64(length % 64)
-    return bits
 
 
 def _later(bits: Vector) -> Vector:

@@ -212,7 +212,7 @@ def test_a_stencil_changes_no_result(tmp_path, monkeypatch):
         )
         fast = outcome("squad_stat", path)
         with monkeypatch.context() as patch:
-            patch.setattr(json_stencil, "learn_stencil", lambda binding: None)
+            patch.setattr(json_stencil, "learn_stencil", lambda *_: None)
             assert fast == outcome("squad_stat", path), seed
     assert sum(30 < fits.sum() < len(fits) for _, _, fits in fitted) > 50
 
