@@ -447,7 +447,8 @@ def test_a_large_load_leaves_the_other_tables_known_without_a_scan(local, monkey
     local.put("orders.csv", "1,1,1")
     local.load("orders.csv")
     local.declare(EVENTS)
-    local.put("events.csv", *["1,1"] * 1_500_000)  # DuckDB writes so many before the commit
+    # DuckDB writes so many before the commit.
+    local.put("events.csv", *(f"{n},{n * n}" for n in range(1_500_000)))
     local.load("events.csv")
     monkeypatch.setattr(duckdb_history, "measure", None)
 

@@ -95,11 +95,8 @@ def records_query(records: str, microseconds: str, names: Sequence[str] | None) 
     """`microseconds` is the warehouse's function for that. With no `names`, of every table."""
     listed = ", ".join(each.name for each in fields(Record))
     listed = listed.replace("published_at", f"{microseconds}(published_at) AS published_at")
-    among = "TRUE" if names is None else f"table_name IN {str(list(names)).translate(_ROUND)}"
+    among = "TRUE" if names is None else f"table_name IN ({', '.join(map(repr, names))})"
     return f"SELECT {listed} FROM {records} WHERE {among} ORDER BY number"
-
-
-_ROUND = str.maketrans("[]", "()")
 
 
 def by_table(rows: Sequence[Sequence[Any]]) -> Mapping[str, list[Record]]:
