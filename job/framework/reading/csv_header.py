@@ -22,6 +22,7 @@ MAX_COLUMNS = 50_000
 _SEPARATORS = ",;\t|"
 _SEARCHED_LINES = 50
 _STACKED_ROWS = 3
+_TITLE = re.compile(r"(?i).*:|(report|generated|exported|created|printed|as of|period)\b.*")
 _YEAR = re.compile(r"\s*(19|20)\d\d\s*")
 
 
@@ -118,7 +119,8 @@ def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
     has_groups = qualified and len({name for name in names if name.strip()}) < rows[at].filled
     below = [row.cells for row in rows[end + 1 :] if row.filled and row.cells != names]
     for place in titles[:-1] if has_groups else titles:
-        if _is_data(rows[place], rows[at], layout, places) and not _is_title(rows[place:], below):
+        is_data = _is_data(rows[place], rows[at], below, layout, places)
+        if is_data and not _is_title(rows[place : at + 1], below):
             raise JobError(
                 f"line {rows[place].last_line} looks like data, but the header is on line "
                 f"{rows[at].last_line}. Move the header to the top, or delete that line."
@@ -148,17 +150,11 @@ def guess_names(head: str, source: Source) -> list[str]:
         return []
     at = named[0]
     levels = _levels(rows, at)
-    if (
-        levels
-        and not _has_figures(rows[at + 1])
-        and all(map(_has_figures, rows[levels[2] + 1 :][:1]))
-    ):
+    data = rows[levels[2] + 1 :][:1] if levels else []
+    if levels and all(sum(_figures(x.cells)) > sum(_figures(rows[at + 1].cells)) for x in data):
         names, qualified, _ = levels
     else:
-        # Groups repeat or leave gaps, and the row below them is not yet like the data.
-        if len(set(map(fold, rows[at].cells))) < width and rows[at + 2 :]:
-            is_named = rows[at + 1].filled >= max(rows[at].filled, width - 1)
-            at += is_named and not _has_figures(rows[at + 1]) and _has_figures(rows[at + 2])
+        at += _stands_above_names(rows[at : at + 3])
         names, qualified = rows[at].cells, _under_groups(rows, at)
     counts = Counter(map(fold, names))
     return [
@@ -219,8 +215,19 @@ def _levels(rows: Sequence[Row], at: int) -> tuple[list[str], list[str], int] | 
     return None
 
 
-def _has_figures(row: Row) -> bool:
-    return any(map(is_figure, row.cells))
+def _stands_above_names(rows: Sequence[Row]) -> bool:
+    """A title, or groups, above a row that has no figures where the next row has some."""
+    if len(rows) < 3 or any(_figures(rows[1].cells)) or not any(_figures(rows[2].cells)):
+        return False
+    first, second, data = rows
+    names = [[fold(cell) for cell in row.cells if fold(cell)] for row in (first, second)]
+    has_groups = any(len(set(x)) < len(x) for x in names) or second.filled > first.filled + 1
+    is_full = second.filled >= max(first.filled, data.filled - 1)
+    return is_full and (has_groups or _is_title(rows[:2], [data.cells]))
+
+
+def _figures(cells: Sequence[str]) -> list[bool]:
+    return list(map(is_figure, cells))
 
 
 def _under_groups(rows: Sequence[Row], at: int) -> list[str]:
@@ -259,7 +266,9 @@ def _places(
     return {name: place % len(names) for name, place in found.items()}
 
 
-def _is_data(row: Row, header: Row, layout: Layout, places: dict[str, int]) -> bool:
+def _is_data(
+    row: Row, header: Row, data: Sequence[list[str]], layout: Layout, places: dict[str, int]
+) -> bool:
     """Sorting a sheet moves its header down, and the rows above it are no titles."""
     if len(row.cells) < header.filled:
         return False
@@ -268,14 +277,19 @@ def _is_data(row: Row, header: Row, layout: Layout, places: dict[str, int]) -> b
     if typed := [(cells[places[x.name]], x.type) for x in fields if x.type != "STRING"]:
         filled = any(cell.strip() for cell, _ in typed)
         return filled and all(passes_as(pa.array([cell]), kind) for cell, kind in typed)
-    return 3 <= header.filled <= row.filled and bool(re.search(r"\d", "".join(cells)))
+    own = _figures(row.cells)
+    return row.filled > 1 and any(own) and (not data or own in map(_figures, data))
 
 
 def _is_title(rows: Sequence[Row], data: Sequence[list[str]]) -> bool:
-    """A label and its value, such as `Report,2026`, unless the data below are like that too."""
-    if rows[0].filled != 2 or is_figure(rows[0].cells[0]):
+    """Of the rows down to the header, whether the first is such as `Report,2026`."""
+    label, *values = rows[0].cells
+    figures = [(place, x) for place, x in enumerate(values, 1) if is_figure(x)]
+    if is_figure(label) or len(figures) != 1:
         return False
-    label, value = rows[0].cells[:2]
-    years_below = (_YEAR.fullmatch("".join(cells[1:2])) for cells in data)
-    is_dated = _YEAR.fullmatch(value) and not any(years_below)
-    return bool(is_dated or label.strip().endswith(":") or not rows[1].filled)
+    [(place, figure)] = figures
+    years_below = any(_YEAR.fullmatch("".join(cells[place : place + 1])) for cells in data)
+    is_set_off = _TITLE.fullmatch(label.strip()) or not all(row.filled for row in rows)
+    return bool(
+        rows[0].filled == 2 and (is_set_off or (_YEAR.fullmatch(figure) and not years_below))
+    )

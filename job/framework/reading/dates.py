@@ -50,7 +50,8 @@ _FORMS = [
     r"(?P<year>9999)(?P<mark>[-/.])(?P<month>99?)(?P=mark)(?P<day>99?)",
     r"(?P<packed>)(?P<year>9999)(?P<month>99)(?P<day>99)",
     rf"{_WEEKDAY}{_NAME}[ -]+{_NTH}[, -]+{_YEAR}",
-    rf"{_WEEKDAY}{_NTH}[ -]+{_NAME}[, -]+{_YEAR}",
+    rf"{_WEEKDAY}{_NTH}[. /-]*{_NAME}[, /-]*{_YEAR}",
+    rf"(?P<year>9999)[ /-]{_NAME}[ /-]{_NTH}",
     rf"(?P<either>)(?P<month>99?)(?P<mark>[-/.])(?P<day>99?)(?P=mark){_YEAR}",
 ]
 _DIRECTIVES = {

@@ -75,7 +75,8 @@ class LaterHeaders:
         has_half = count >= max(2, min(len(self.shapes), len(cells)) / 2)
         if has_half and (count > 0.75 * len(filled) or len(cells) != len(self.header.names)):
             return True
-        if any(map(is_figure, others.values())):
+        words = max(2, *(len(name.split()) for name in self.header.names))
+        if any(is_figure(cell) or len(cell.split()) > words for cell in others.values()):
             return False
         sample = [row for row in self.header.first_rows if row != cells]
         # Below another header, the columns hold other things.
@@ -83,7 +84,9 @@ class LaterHeaders:
         styles = {at: set(map(_style, _column(above, at))) for at in filled}
         if any(styles[at] == {"figure"} != {_style(cell)} for at, cell in named.items()):
             return bool(others) or has_half
-        if not (has_half or (width == 2 == len(cells) and others)):
+        # One name is half of two columns, but no sign among keywords, as in a data dictionary.
+        is_keyword = any(x.islower() and _style(x) in styles[at] for at, x in named.items())
+        if not (has_half or (width == 2 == len(cells) and others and not is_keyword)):
             return False
         if any(cell in _column(sample, at) for at, cell in filled.items()):
             return False
@@ -115,4 +118,4 @@ def _column(rows: Sequence[Sequence[str]], place: int) -> list[str]:
 
 
 def _style(cell: str) -> object:
-    return "figure" if is_figure(cell) else (cell[0].isupper(), cell.isupper(), cell.count(" ") > 1)
+    return "figure" if is_figure(cell) else (cell[0].isupper(), cell.isupper())

@@ -21,8 +21,10 @@ REASON = "is a total of other rows; delete it or, if it is data, use --verbatim"
 PROBLEM = Problem(None, None, REASON)
 COLUMNS_ADDED = 100
 
+_AVERAGE = "average|mean|mittelwert|durchschnitt|moyenne|promedio"
 _WORDS = (
-    "(?:(?:sub|zwischen|gesamt|end|eind)?(?:total(?:s|e|t|es|i)?|totaal|sum(?:me|a|ma)?)"
+    rf"(?:{_AVERAGE}|tot\."
+    "|(?:sub|grand_?|zwischen|gesamt|end|eind)?(?:total(?:s|e|t|es|i)?|totaal|sum(?:me|a|ma)?)"
     "|(?:ins)?gesamt(?:ergebnis)?|overall|somme|soma|i alt|yhteensä|kokku|razem|ogółem|celkem"
     "|spolu|ukupno|skupaj|összesen|toplam|jumlah|σύνολο|итого?|всего|всього|разом|общо"
     "|المجموع|الإجمالي|合計|合计|総計|總計|总计|小計|小计|합계|총계)"
@@ -30,8 +32,8 @@ _WORDS = (
 MENTION = rf"(?i:(?:^|[^a-z0-9_]){_WORDS}(?:[^a-z0-9_]|$))"
 _NOTHING_ELSE = rf"(?i)^\W*(?:grand |sub.)?{_WORDS}\W*$"
 _BEGINS_A_NAME = rf"(?i){_WORDS} +[a-z]"
-_NEVER_A_NAME = r"(?i)^\W*(sub.?total|zwischensumme|grand total|total (rows|records))\W*$"
-_ANY_VALUE = r"(?i)^\s*($|\(?(alle?|tous|todos)\b)"
+_NEVER_A_NAME = r"\W*((sub|grand).?total|zwischensumme|total (rows|records|g[eé](n[eé])?ral))\W*$"
+_ANY_VALUE = r"(?i)^\s*(-?$|\(?(alle?|tous|todos)\b)"
 _LONGEST_LABEL = 60
 _FEW = 3
 
@@ -133,7 +135,10 @@ class _Sums:
         bare, like_a_name = matches(labels, _NOTHING_ELSE), matches(labels, _BEGINS_A_NAME)
 
         def equals(sums: Vector, rows: Vector | int = 2) -> Vector:
-            return _adds_up(own, sums, by_chance=like_a_name) & (sums[..., -1] >= rows)
+            # A report rounds each row, but adds up the exact figures.
+            rounding = np.minimum(np.abs(sums) * 0.011, sums[..., -1:] / 2) * bare[:, None]
+            near = np.where((np.abs(own - sums) <= rounding) & (sums[..., -1:] >= _FEW), own, sums)
+            return _adds_up(own, near, by_chance=like_a_name) & (sums[..., -1] >= rows)
 
         # A subtotal stands below its group or above it, or runs on from the top.
         groups = np.diff(above, axis=0, prepend=0, append=[self.data])
@@ -147,14 +152,22 @@ class _Sums:
         all_others = self.data + np.nansum(own, axis=0) - np.nan_to_num(own)
         found = of_one & (bare | has_subtotals)
         found |= equals(self.data, 1 + like_a_name) | equals(all_others)
-        if self.rows[-1] == self.last[0]:
-            # A cell that is no number keeps its column from adding up.
-            exceeds = (own[-1] > self.data) & (self.data > 0) & (self.tallies[2] > 0)
-            found[-1] |= bool(re.match(_NEVER_A_NAME, self.labels[-1]) or bare[-1] & exceeds.any())
+        is_last = np.equal(self.rows, self.last[0])
+        found[-1] |= is_last[-1] and self._is_footer(own[-1, :-1], bare[-1])
+        is_mean = _adds_up(own, self.data / max(self.data[-1], 1), one_in=1)
+        is_mean &= found.any() | (is_last & (self.data[-1] >= _FEW))
+        found = np.where(matches(labels, f"^\\W*({_AVERAGE})"), is_mean, found)
         # The rows of one label are all totals, or all data.
         kinds = labels.dictionary_encode().indices.to_numpy()
         is_total = 2 * np.bincount(kinds, found) > np.bincount(kinds)
         return list(map(int, np.compress(is_total[kinds], self.rows)))
+
+    def _is_footer(self, own: Vector, is_bare: bool) -> bool:
+        """A last row whose sums say nothing: they are zero, left out, or lack a spoiled number."""
+        sums, (nonzero, _, spoiled) = self.data[:-1], self.tallies[:, :-1]
+        agrees = nonzero.any() and (np.isnan(own) | np.isclose(own, sums)).all()
+        exceeds = ((own > sums) & (sums > 0) & (spoiled > 0)).any()
+        return bool(re.match(_NEVER_A_NAME, self.labels[-1]) or (is_bare and (agrees or exceeds)))
 
     def unlabelled_total(self) -> list[int]:
         """In any language, or none: the last row adds up the others, and leaves a cell blank."""

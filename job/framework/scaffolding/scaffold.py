@@ -12,8 +12,8 @@ from typing import Any
 
 import sqlglot
 
-import job
 from infra.model import Column, Merge, Snapshot, Table
+from infra.model.settings_file import CHECKOUT
 from infra.model.tables import DECLARABLE_TYPES, LEGAL_NAME
 from job.framework.cli.arguments import as_arguments
 from job.framework.cli.display import print_table
@@ -24,6 +24,7 @@ from job.framework.graph import select
 from job.framework.in_process import Memory, run_given, run_pipeline
 from job.framework.options import RunOptions
 from job.framework.plans.contract import output_columns, require_fit
+from job.framework.progress import progress_bar
 from job.framework.project import all_pipelines, load_tables, pipeline_names, sample_inputs
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.names import fold
@@ -34,11 +35,10 @@ from job.framework.scaffolding import source_code
 from job.framework.scaffolding.guessing import guess_fields
 from job.framework.scaffolding.source_code import Step
 from job.framework.schemas import NUMERIC_DIGITS, NUMERIC_SCALE
-from job.framework.sql_file import parse_query
+from job.framework.sql_file import Query, parse_query
 from job.framework.terminal import counted, one_line, printable
 from job.pipeline import Field, Pipeline, layout_of
 
-ROOT = Path(job.__file__).parent.parent
 TABLES = "infra/tables.py"
 _SAMPLE_ROWS = 10
 
@@ -55,7 +55,9 @@ class Draft:
 
 def scaffold(name: str, source: str, key: Sequence[str], reading: Mapping[str, Any]) -> None:
     is_query = source.lower().endswith(".sql")
-    in_place = is_query and Path(source).resolve() == (ROOT / f"job/pipelines/{name}.sql").resolve()
+    in_place = (
+        is_query and Path(source).resolve() == (CHECKOUT / f"job/pipelines/{name}.sql").resolve()
+    )
     _require_free(name, in_place=in_place)
     if is_query:
         draft = _from_query(name, source, key, in_place=in_place)
@@ -70,7 +72,7 @@ def scaffold(name: str, source: str, key: Sequence[str], reading: Mapping[str, A
 
 
 def _require_free(name: str, *, in_place: bool) -> None:
-    if not (ROOT / "pyproject.toml").exists() and not (ROOT / "settings.toml").exists():
+    if not (CHECKOUT / "pyproject.toml").exists() and not (CHECKOUT / "settings.toml").exists():
         raise UsageError("job.new writes into a checkout. Install one with `pip install -e`.")
     if not LEGAL_NAME.fullmatch(name) or keyword.iskeyword(name):
         raise UsageError(f"{name!r} must be letters, digits and _, starting with a letter.")
@@ -96,7 +98,8 @@ def _from_data(name: str, source: str, key: Sequence[str], given: Mapping[str, A
 
     # The whole file, since a guess from its first records may be wrong further on.
     pipeline, sample = Pipeline(name=name, table=table, fields=own), Memory(most=_SAMPLE_ROWS)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, progress_bar(name) as progress:
+        progress.step("Trying the guess on every record")
         lenient = replace(reading, max_rejects=sys.maxsize)
         options = RunOptions(pipeline=pipeline, inputs={"input": (source,)}, reading=lenient)
         summary = sample.fill(None, options, folder)
@@ -131,14 +134,15 @@ def _from_query(name: str, source: str, key: Sequence[str], *, in_place: bool) -
         text = Path(source).read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise JobError(f"{source} is not UTF-8 text.") from None
-    produced = _query_columns(name, source, text)
+    query = parse_query(source, text, load_tables())
+    produced = _query_columns(name, source, query)
     wide = [column.name for column in produced if column.type == "BIGNUMERIC"]
     key = [_key_column(each, produced) for each in key]
     columns = [_declared(column, column.name in key) for column in produced]
     table = _table(name, f"The result of {name}.sql.", columns, key)
     if wide and not in_place:
         text = _narrowed(text, produced)
-    query = parse_query(source, text, load_tables())
+        query = parse_query(source, text, load_tables())
     pipeline = Pipeline(name=name, table=table, inputs=query.tables, transform=query)
     if in_place:
         require_fit(pipeline, produced)
@@ -151,8 +155,7 @@ def _from_query(name: str, source: str, key: Sequence[str], *, in_place: bool) -
     return Draft(table, files, remarks, [f"Next: python -m job.run {name}"])
 
 
-def _query_columns(name: str, source: str, text: str) -> list[Column]:
-    query = parse_query(source, text, load_tables())
+def _query_columns(name: str, source: str, query: Query) -> list[Column]:
     unknown = Table(
         name=name, description="-", write=Snapshot(), columns=[Column("x", "STRING", "-")]
     )
@@ -163,10 +166,8 @@ def _query_columns(name: str, source: str, text: str) -> list[Column]:
     for column in columns:
         if not LEGAL_NAME.fullmatch(column.name):
             raise JobError(f"{source}: give the column {one_line(column.name)} a name, with AS.")
-        if column.type not in (*DECLARABLE_TYPES, "BIGNUMERIC") or (
-            column.type,
-            column.repeated,
-        ) == ("BIGNUMERIC", True):
+        can_be_narrowed = column.type == "BIGNUMERIC" and not column.repeated
+        if column.type not in DECLARABLE_TYPES and not can_be_narrowed:
             raise JobError(
                 f"{source}: no table can hold {column.name}, a {column.description}. Cast it."
             )
@@ -264,12 +265,12 @@ def _test_file(name: str) -> str:
 
 def _write(draft: Draft) -> None:
     for path in draft.files:
-        if (ROOT / path).exists():
+        if (CHECKOUT / path).exists():
             raise UsageError(f"{path} exists already, so nothing was written. Choose another name.")
     for path, text in draft.files.items():
-        (ROOT / path).parent.mkdir(parents=True, exist_ok=True)
-        with (ROOT / path).open("x", encoding="utf-8") as file:
+        (CHECKOUT / path).parent.mkdir(parents=True, exist_ok=True)
+        with (CHECKOUT / path).open("x", encoding="utf-8") as file:
             file.write(text)
-    ending = (ROOT / TABLES).read_text(encoding="utf-8")[-1:]
-    with (ROOT / TABLES).open("a", encoding="utf-8") as file:
+    ending = (CHECKOUT / TABLES).read_text(encoding="utf-8")[-1:]
+    with (CHECKOUT / TABLES).open("a", encoding="utf-8") as file:
         file.write(("\n" if ending == "\n" else "\n\n") + source_code.declaration(draft.table))

@@ -290,7 +290,7 @@ def test_first_records_need_no_layout(tmp_path, shape):
             {"shop": "A", "Month.sold": "1", "lost": "2", "Year.sold": "3"},
         ),
         (
-            "Price,Close,Open\nTicker,A,A\nDate,,\n2026-01-05,1,2\n",
+            "Price,Close,Open\nTicker,7203.T,7203.T\nDate,,\n2026-01-05,1,2\n",
             {"Date": "2026-01-05", "Close": "1", "Open": "2"},
         ),
         (
@@ -298,6 +298,8 @@ def test_first_records_need_no_layout(tmp_path, shape):
             {"Date": "2026-01-05", "Close.A": "1", "Close.B": "2"},
         ),
         ("shop,town,sold\nA,Oslo,1\nB,,\nC,Rome,2\n", {"shop": "A", "town": "Oslo", "sold": "1"}),
+        ("Report,2026\nshop,sold\nA,1\n", {"shop": "A", "sold": "1"}),
+        ("x,Month,Year\nshop,n,n\nA,1,2\n", {"shop": "A", "Month.n": "1", "Year.n": "2"}),
         ("shop,town\nA,Oslo\nB,\nC,Rome\n", {"shop": "A", "town": "Oslo"}),
         ("shop,sold,,\nA,n/a,,\nB,1,,\nC,2,,\n", {"shop": "A", "sold": "n/a"}),
     ],

@@ -37,6 +37,13 @@ def shops(tmp_path, text, *options, layout=SHOPS, **how):
         ("A,3\nB,4\nC,9\nAll shops,16\n", [5]),
         ("A,3\nB,4x\nTotal,7\n", [4]),
         ("A,x\nB,y\nTotal rows,2\n", [4]),
+        ("A,3\nB,-3\nTotal,0\n", [4]),
+        ("A,3\nB,4\nTotal,\n", [4]),
+        ("A,33.3\nB,33.3\nC,33.3\nTotal,100.0\n", [5]),
+        ("A,1\nB,1\nTotal général,2\n", [4]),
+        ("A,3\nB,4\nC,9\n-,16\n", [5]),
+        ("A,3\nB,4\nTot.,7\nAverage,3.5\n", [4, 5]),
+        ("A,3\nB,4\nC,8\nMean,5\n", [5]),
         ("A,3\nB,4\nTotal sales,7\n", [4]),
         ("A,3\nB,4\nTotal North,7\nC,5\nTotal South,5\n", [4, 6]),
         ("Total Wine,3\nB,4\nTotal,7\n", [4]),
@@ -63,6 +70,8 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "shop,sold\nSoap,4\nTotal Care,9\nTea,1\nDim Sum,1\n",
         "shop,sold\nA,2\nB,1\nC,3\nD,6\n",
         "shop,sold\nA,2\n,1\nC,3\n,6\n",
+        "shop,sold\nPoor,1\nAverage,2\nGood,3\n",
+        "shop,sold\nPoor,1\nGood,4\nAverage,5\n",
         "shop,sold\nMilk,1\nTea,1\nTotal Yogurt,2\n",
         "shop,sold\nMilk,2.5\nTotal Yogurt,2.5\n",
         "shop,sold,price\nMilk,4,0.99\nTea,3,2.10\nTotal Yogurt,7,1.49\n",
@@ -179,6 +188,8 @@ def test_a_second_header_may_rename_a_column(tmp_path, text):
         "name,type,description\nid,int,The key\ndescription,name,Free text\n",
         "table,name,type\nusers,id,text\ntable,type,text\n",
         "name,label,type,width\nid,Key,int,4\ntype,Label,text,9\n",
+        "name,value\nsize,low\nvalue,high\n",
+        "name,type,note\nnote,type,what it holds\nid,int,key\n",
         "Name,Type\nOslo,Name\nBergen,Name\n",
         "name,2024,2025\nAda,1,2\nBo,2024,2025\n",
     ],
@@ -200,15 +211,19 @@ def test_the_header_of_a_lone_text_column_may_be_one_of_its_values(tmp_path):
     assert (numbers.column("sold"), numbers.rejects) == ([1, 2], [])
 
 
-@pytest.mark.parametrize("title", ["Report,2026\n", "Rows:,2\n", "Store,17\n\n", "Store,17\n,\n"])
+@pytest.mark.parametrize(
+    "title",
+    ["Report,2026\n", "Rows:,2\n", "Store,17\n\n", "Store,17\nMonth,May\n,\n", "Report no.,17\n"],
+)
 def test_a_title_of_a_label_and_a_number_is_no_record(tmp_path, title):
     assert shops(tmp_path, f"{title}shop,sold\nA,1\n", layout=SALES).column("sold") == [1]
 
 
 @pytest.mark.parametrize("text", ["B,17\nshop,sold\nT,1\n", "B,2026\nshop,sold\nT,2024\n"])
 def test_a_record_above_the_header_is_no_title(tmp_path, text):
-    with pytest.raises(JobError, match="line 1 looks like data"):
-        shops(tmp_path, text, layout=SALES)
+    for layout in (SHOPS, SALES):
+        with pytest.raises(JobError, match="line 1 looks like data"):
+            shops(tmp_path, text, layout=layout)
 
 
 def test_a_line_end_within_a_cell_does_not_depend_on_who_saved_the_file(tmp_path):

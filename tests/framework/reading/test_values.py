@@ -61,7 +61,18 @@ def test_what_is_not_a_number_is_never_made_one(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["2018-10-15", "Oct 15 2018", "October 15th, 2018", "15-OCT-2018", "2018/10/15", "15.10.2018"],
+    [
+        "2018-10-15",
+        "Oct 15 2018",
+        "October 15th, 2018",
+        "15-OCT-2018",
+        "2018/10/15",
+        "15.10.2018",
+        "15Oct2018",
+        "15. Oct 2018",
+        "15/Oct/2018",
+        "2018-Oct-15",
+    ],
 )
 def test_dates_as_people_write_them(text):
     assert value("DATE", text) == dt.date(2018, 10, 15)
