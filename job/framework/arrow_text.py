@@ -64,6 +64,13 @@ def patched(column: pa.Array, where: Vector, values: pa.Array) -> pa.Array:
     return pa.concat_arrays([column, values]).take(places)
 
 
+def interleaved(others: pa.Array, where: Vector, values: pa.Array) -> pa.Array:
+    """`values` in turn at the places that are marked, and `others` at the rest."""
+    places = np.empty(len(where), int)
+    places[np.argsort(where, kind="stable")] = np.arange(len(where))
+    return pa.concat_arrays([others, values]).take(places)
+
+
 def ranges(starts: Vector, counts: Vector) -> Vector:
     """The numbers of all the ranges, one range after another."""
     before = np.cumsum(counts) - counts

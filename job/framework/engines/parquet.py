@@ -12,7 +12,8 @@ from pyspark.sql import types as T
 from job.framework import storage
 from job.framework.engines.common import is_embedded
 
-ARROW = ".arrow"
+ARROW, UNCOMPRESSED, PARQUET = ".arrow", ".uncompressed.parquet", ".parquet"
+"""The endings that choose a scratch file's format: from the cheapest to the smallest."""
 PARQUET_RATIO = 3
 """About how many times as large its rows are in CSV."""
 
@@ -22,9 +23,12 @@ _ROW_GROUP_ROWS = 262_144
 
 def write_parquet(frame: DataFrame, folder: str) -> list[str]:
     """The files written. For no rows, Sail writes none."""
-    frame.write.parquet(
-        _url(folder) if is_embedded(frame.sparkSession) else folder, compression="snappy"
-    )
+    if is_embedded(frame.sparkSession):
+        # It gives up sooner on a dictionary of values that are all different.
+        writer, url = frame.write.option("dictionaryPageSizeLimit", 128 << 10), _url(folder)
+        writer.parquet(url, compression="snappy")
+    else:
+        frame.write.parquet(folder, compression="snappy")
     return [file.path for file in storage.working_files(folder)]
 
 
@@ -44,19 +48,24 @@ def _url(path: str) -> str:
 
 
 def write_table(table: pa.Table, path: str, ascending: Sequence[str] = ()) -> None:
-    """Arrow's own format, by the ending .arrow, is larger, and costs next to nothing to decode."""
     is_remote = storage.is_remote(path)
     if not is_remote:
         storage.write_bytes(path, b"")  # for its folder
-    # Appended, because ext4 writes a file that was truncated to the disk at once.
-    with pa.BufferOutputStream() if is_remote else pa.OSFile(path, "ab") as sink:
+    # ext4 starts to put a truncated file on the disk at once, which helps only those that stay.
+    is_compressed = not path.endswith((ARROW, UNCOMPRESSED))
+    mode = "wb" if is_compressed else "ab"
+    with pa.BufferOutputStream() if is_remote else pa.OSFile(path, mode) as sink:
         if path.endswith(ARROW):
             with pa.ipc.new_stream(sink, table.schema) as writer:
                 writer.write_table(table)
         else:
-            encodings = dict.fromkeys(ascending, "DELTA_BINARY_PACKED") or None
             pq.write_table(
-                table, sink, _ROW_GROUP_ROWS, use_dictionary=False, column_encoding=encodings
+                table,
+                sink,
+                _ROW_GROUP_ROWS,
+                use_dictionary=False,
+                compression="snappy" if is_compressed else "none",
+                column_encoding=dict.fromkeys(ascending, "DELTA_BINARY_PACKED") or None,
             )
         if is_remote:
             storage.write_bytes(path, sink.getvalue())

@@ -16,6 +16,7 @@ from job.framework.arrow_text import (
     ranges,
     slices,
     text_bytes,
+    text_codes,
     text_offsets,
 )
 from job.framework.errors import JobError
@@ -23,6 +24,9 @@ from job.framework.reading.csv_header import CsvHeader
 from job.framework.terminal import counted
 
 _LONGEST_OPEN_QUOTE = 8 << 20
+
+Spans = tuple[Vector, Vector, Vector]
+"""The first and the last line of each row that has several, and the lines that begin odd rows."""
 
 
 class EndsInsideQuotes(Exception):
@@ -56,26 +60,50 @@ class Quoting:
 
     def join_lines(self, lines: pa.Array, lines_before: int, last: bool) -> tuple[Vector, Vector]:
         """The first line of each finished row and of what follows, and the rows that are odd."""
-        odd, offsets = ~lines_match(lines, self.regular), text_offsets(lines)
+        starts, ends, odd = self._by_counting(lines, last) or self._by_patterns(lines, last)
         begins, finished = np.ones(len(lines), bool), len(lines)
-        starts = np.flatnonzero(odd)
-        starts = starts[lines_match(lines.take(starts), self.opens)] if len(starts) else starts
+        if len(ends) and ends[-1] == len(lines):
+            finished, starts, ends = int(starts[-1]), starts[:-1], ends[:-1]
         if len(starts):
-            stops = np.append(np.flatnonzero(~lines_match(lines, self.stays_open)), len(lines))
-            ends = stops[np.searchsorted(stops, starts, side="right")]
-            closed = np.append(lines_match(lines.take(stops[:-1]), self.closes), not last)
-            sound = closed[np.searchsorted(stops, ends)]
-            sound &= offsets[ends] - offsets[starts] <= _LONGEST_OPEN_QUOTE
-            starts, ends = _not_overlapping(starts[sound], ends[sound])
-            if len(ends) and ends[-1] == len(lines):
-                finished, starts, ends = int(starts[-1]), starts[:-1], ends[:-1]
             begins[ranges(starts + 1, ends - starts)] = False
-            edges = np.column_stack([offsets[starts], offsets[ends + 1]]).ravel() - offsets[0]
-            if len(starts):
-                odd[starts] = ~lines_match(slices(text_bytes(lines), edges)[::2], self.regular)
-                self._refuse_swallowed(lines, lines_before, starts, ends)
+            self._refuse_swallowed(lines, lines_before, starts, ends)
         firsts = np.flatnonzero(begins[:finished])
         return np.append(firsts, finished), odd[firsts]
+
+    def _by_counting(self, lines: pa.Array, last: bool) -> Spans | None:
+        """Where all is as a program writes it, quotes open and close in turn. Otherwise None."""
+        codes, offsets = text_codes(lines), text_offsets(lines) - text_offsets(lines)[0]
+        quotes, borders = np.flatnonzero(codes == ord('"')), np.zeros(256, bool)
+        borders[list(f'{self.syntax.separator}"\n'.encode())] = True
+        # Before the first byte stands the last, which is a line end.
+        neighbours = codes.take(quotes[::2] - 1), codes[1:].take(quotes[1::2])
+        if not all(borders.take(each).all() for each in neighbours):
+            return None
+        if self.syntax.backslash and ord("\\") in codes:
+            return None
+        is_open = (np.searchsorted(quotes, offsets) & 1).astype(bool)
+        changes = np.flatnonzero(np.diff(is_open, append=False))
+        starts, ends = changes[::2], changes[1::2]
+        if (last and is_open[-1]) or (offsets[ends] - offsets[starts] > _LONGEST_OPEN_QUOTE).any():
+            return None
+        return starts, ends, np.zeros(len(lines), bool)
+
+    def _by_patterns(self, lines: pa.Array, last: bool) -> Spans:
+        odd, offsets = ~lines_match(lines, self.regular), text_offsets(lines)
+        starts = np.flatnonzero(odd)
+        starts = starts[lines_match(lines.take(starts), self.opens)]
+        if not len(starts):
+            return starts, starts, odd
+        stops = np.append(np.flatnonzero(~lines_match(lines, self.stays_open)), len(lines))
+        ends = stops[np.searchsorted(stops, starts, side="right")]
+        closed = np.append(lines_match(lines.take(stops[:-1]), self.closes), not last)
+        sound = closed[np.searchsorted(stops, ends)]
+        sound &= offsets[ends] - offsets[starts] <= _LONGEST_OPEN_QUOTE
+        starts, ends = _not_overlapping(starts[sound], ends[sound])
+        edges = offsets.take(np.column_stack([starts, ends + 1]).ravel(), mode="clip") - offsets[0]
+        if len(starts):
+            odd[starts] = ~lines_match(slices(text_bytes(lines), edges)[::2], self.regular)
+        return starts, ends, odd
 
     def unpadded(self, rows: pa.Array, odd: Vector) -> tuple[pa.Array, Vector]:
         """Without spaces around quoted cells, and the rows that are odd even so."""

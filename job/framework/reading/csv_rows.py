@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from job.framework.arrow_text import (
     Vector,
+    interleaved,
     one_array,
     slices,
     text_bytes,
@@ -43,6 +44,10 @@ class CsvReader:
         self.skip = header.last_line if from_start else 0
         self.lines_read = 0
         self.later_headers = LaterHeaders(header, source)
+        counted_or_dated = (x for x in source.layout.fields if x.type not in ("STRING", "BOOLEAN"))
+        self.figures = [header.places[x.name] for x in counted_or_dated if x.name in header.places]
+        if _begin_figures(pa.array(header.names, pa.string())).any():
+            self.figures = []
         self.quoting = Quoting(header, self.verbatim)
         mark = f"[{self.syntax.separator}]"
         self.empty = rf'^(?:\s|{mark}|" *")*$'
@@ -78,22 +83,24 @@ class CsvReader:
     def _decode(self, rows: pa.Array, lines: Vector, odd: Vector) -> Records:
         if odd.any():
             rows, odd = self.quoting.unpadded(rows, odd)
-        offsets = text_offsets(rows)
-        odd |= (np.diff(offsets) > MAX_CELL_CHARACTERS) | self.later_headers.suspects(rows)
+        odd |= np.diff(text_offsets(rows)) > MAX_CELL_CHARACTERS
         if self.syntax.backslash and ord("\\") in text_codes(rows):
             odd |= lines_match(rows, self.quoting.other_backslash)
-        first_bytes = text_codes(rows)[offsets[:-1] - offsets[0]]
-        empty = (first_bytes <= ord('"')) | (first_bytes == ord(self.syntax.separator))
+        firsts = _first_bytes(rows)
+        empty = (firsts <= ord('"')) | (firsts == ord(self.syntax.separator))
         if empty.any():
             empty[empty] = lines_match(pc.filter(rows, empty), self.empty)
         return self._records(rows, lines, ~odd & ~empty, odd & ~empty)
 
     def _records(self, rows: pa.Array, lines: Vector, regular: Vector, odd: Vector) -> Records:
-        columns, ragged = self._parse(rows if regular.all() else pc.filter(rows, regular))
-        problems: Problems = {}
+        columns, ragged = self._parse(_some(rows, regular))
         if ragged:
             ragged_rows = np.flatnonzero(regular)[ragged]
             regular[ragged_rows], odd[ragged_rows] = False, True
+        if (suspects := self._may_be_headers(rows, regular, columns)).any():
+            columns = {place: pc.filter(x, ~suspects[regular]) for place, x in columns.items()}
+            regular, odd = regular & ~suspects, odd | suspects
+        problems: Problems = {}
         if odd.any():
             found = {}
             for row, text in zip(
@@ -104,15 +111,11 @@ class CsvReader:
                     problems[row] = Problem(None, text[:SHOWN_CHARACTERS].rstrip(), reason)
                 if cells or reason:
                     found[row] = cells
-            numbers = np.append(np.flatnonzero(regular), list(found)).astype(int)
-            order = np.argsort(numbers, kind="stable")
-            for place, column in columns.items():
-                more = [
-                    cells[place] or None if place < len(cells) else None for cells in found.values()
-                ]
-                columns[place] = pa.concat_arrays([column, pa.array(more, pa.string())]).take(order)
             regular[list(found)] = True
-            at = np.searchsorted(numbers[order], list(problems)).tolist()
+            for place, column in columns.items():
+                more = [x[place] or None if place < len(x) else None for x in found.values()]
+                columns[place] = interleaved(column, odd[regular], pa.array(more, pa.string()))
+            at = (np.cumsum(regular)[list(problems)] - 1).tolist()
             problems = dict(zip(at, problems.values(), strict=True))
         lines = lines if regular.all() else lines[regular]
         named = {name: columns[place] for name, place in self.header.places.items()}
@@ -122,6 +125,17 @@ class CsvReader:
         unread = [column for place, column in columns.items() if place not in self.read_places]
         records.unread = keys.row_hashes(unread) if unread else None
         return records
+
+    def _may_be_headers(
+        self, rows: pa.Array, regular: Vector, columns: Mapping[int, pa.Array]
+    ) -> Vector:
+        """A row that has a figure in each column of numbers or dates needs no search for names."""
+        found = regular.copy()
+        if self.figures:
+            found[regular] = ~np.all([_begin_figures(columns[x]) for x in self.figures], axis=0)
+        if found.any():
+            found[found] = self.later_headers.suspects(_some(rows, found))
+        return found
 
     def _parse(self, rows: pa.Array) -> tuple[dict[int, pa.Array], list[int]]:
         """The columns, and the rows that were left out for their number of cells."""
@@ -178,3 +192,21 @@ class CsvReader:
         if "".join([*cells[width:], *self.header.names[len(cells) :]]).strip():
             return [], f"has {counted(len(cells), 'cell')} where the header has {width}"
         return cells, None
+
+
+def _some(rows: pa.Array, wanted: Vector) -> pa.Array:
+    return rows if wanted.all() else pc.filter(rows, wanted)
+
+
+def _first_bytes(text: pa.Array) -> Vector:
+    """Zero for an empty value."""
+    offsets, codes = text_offsets(text), text_codes(text)
+    if not len(codes):
+        return np.zeros(len(text), np.uint8)
+    return np.asarray(codes.take(offsets[:-1] - offsets[0], mode="clip") * (np.diff(offsets) > 0))
+
+
+def _begin_figures(cells: pa.Array) -> Vector:
+    """With a digit, a sign, a bracket or a dollar."""
+    firsts = _first_bytes(cells)
+    return (firsts >= ord("$")) & (firsts <= ord("9"))

@@ -100,7 +100,7 @@ def may_be_among(hashes: Vector, wanted: Vector) -> Vector:
     """True for those that are, and for a few in a hundred of the others."""
     table = np.zeros(32 << min(len(wanted).bit_length(), 20), bool)
     table[wanted.view(int) & (len(table) - 1)] = True
-    return table.take(hashes.view(int) & (len(table) - 1))
+    return np.asarray(table.take(hashes.view(int) & (len(table) - 1)))
 
 
 def row_hashes(columns: Sequence[pa.Array | pa.ChunkedArray], seed: int = 0) -> Vector:

@@ -7,7 +7,7 @@ writes them anew.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 
 from job.framework import storage
 from job.framework.arrow_text import Vector
+from job.framework.engines import tasks
 from job.framework.engines.parquet import ARROW, read_table, write_table
-from job.framework.engines.tasks import stop_if_unwanted
 from job.framework.errors import JobError
 from job.framework.progress import ProgressMark
 from job.framework.reading import keys, totals
@@ -31,6 +31,8 @@ PART_BYTES = 64 << 20
 
 LINE, UNREAD, ABSENT = "@line", "@unread", "@absent "
 FIELD, VALUE, REASON = "@field", "@value", "@reason"
+
+GoodAndBad = tuple[pa.Table, pa.Table | None]
 
 
 @dataclass
@@ -52,7 +54,7 @@ class Part:
     """The file of its accepted records."""
 
     def path(self, kind: str) -> str:
-        is_unpacked = self.is_draft and kind in ("records", "origins")
+        is_unpacked = self.is_draft and kind in ("records", "origins", "proxies")
         return storage.join(self.folder, kind, self.name + (ARROW if is_unpacked else self.ending))
 
     def load(self, kind: str) -> pa.Table:
@@ -105,33 +107,39 @@ class ReadingTask:
         _keep_freed_memory()
         reader, mark = SplitReader(self.source), ProgressMark(self.progress_file)
         report = TaskReport(records=reader.records, lines=reader.lines, doubts=reader.doubts)
-        pending: list[tuple[pa.Table, pa.Table | None]] = []
-        size = 0
         try:
-            for records, positions in reader.read(self.splits):
-                for row in np.flatnonzero(np.isin(positions, self.total_rows)).tolist():
-                    records.problems[row] = totals.PROBLEM
-                pending.append(good_and_bad(records, positions))
-                size += sum(each.get_total_buffer_size() for each in pending[-1] if each)
-                mark.set(reader.bytes_done)
-                stop_if_unwanted()
-                if size >= PART_BYTES:
-                    report.parts.append(self._save(len(report.parts), pending))
-                    pending, size = [], 0
+            # Parts are saved meanwhile, so that even a file that cannot be split has two cores.
+            shares = enumerate(self._shares(reader, mark))
+            report.parts = list(
+                tasks.in_order(self._save, shares, min(tasks.local_cores(), 2), ahead=1)
+            )
         except MisleadingLine as error:
             report.failure, report.failed_line = error.reason, error.line
         except JobError as error:
             report.failure = str(error)
         except EndsInsideQuotes:
             report.unsplittable = self.splits[len(reader.records) - 1].file.path
-        else:
-            report.parts += [self._save(len(report.parts), pending)] if pending else []
         mark.set(reader.bytes_done, last=True)
         report.shows_comma, report.assumes_point = reader.shows_comma, reader.assumes_point
         return report
 
-    def _save(self, number: int, pending: list[tuple[pa.Table, pa.Table | None]]) -> Part:
-        folder, layout = self.search.folder, self.source.layout
+    def _shares(self, reader: SplitReader, mark: ProgressMark) -> Iterator[list[GoodAndBad]]:
+        pending, size = [], 0
+        for records, positions in reader.read(self.splits):
+            for row in np.flatnonzero(np.isin(positions, self.total_rows)).tolist():
+                records.problems[row] = totals.PROBLEM
+            pending.append(good_and_bad(records, positions))
+            size += sum(each.get_total_buffer_size() for each in pending[-1] if each)
+            mark.set(reader.bytes_done)
+            tasks.stop_if_unwanted()
+            if size >= PART_BYTES:
+                yield pending
+                pending, size = [], 0
+        if pending:
+            yield pending
+
+    def _save(self, share: tuple[int, list[GoodAndBad]]) -> Part:
+        (number, pending), folder, layout = share, self.search.folder, self.source.layout
         part = Part(folder, f"{self.number}.{number}", self.ending)
         goods, bads = zip(*pending, strict=True)
         good = pa.concat_tables(goods, promote_options="default")
@@ -154,7 +162,7 @@ class ReadingTask:
         return part
 
 
-def good_and_bad(records: Records, positions: Vector) -> tuple[pa.Table, pa.Table | None]:
+def good_and_bad(records: Records, positions: Vector) -> GoodAndBad:
     columns = records.columns | {POSITION: positions, LINE: records.lines.astype(int, copy=False)}
     columns |= {ABSENT + path: rows for path, rows in records.absent.items()}
     table = pa.table(columns | ({} if records.unread is None else {UNREAD: records.unread}))

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -79,18 +78,19 @@ def _inspect(
     guarded = [x for x in table.columns if _forbids_nulls(x) and x.name not in complete]
     names = {*(column.name for column in guarded), *counted, *(key.columns if key else ())}
     batches, found = read_batches([part[1]] if names else [], list(names)), _Findings(rows)
-    while True:
-        hashes = []
-        for batch in islice(batches, _BATCHES_HASHED_AT_ONCE):
-            found.nulls.update({name: batch[name].null_count for name in counted})
-            for column in guarded:
-                found.forbidden.update(dict(_forbidden_nulls(column, batch[column.name], "")))
-            hashes.append(row_hashes(_key_columns(key, batch)) if key else [])
-        if not hashes:
-            return found
-        if key:
-            found.hashed.append(f"{part[0]}.{len(found.hashed)}")
+    hashes: list[Vector] = []
+    unseen = rows
+    for batch in batches:
+        found.nulls.update({name: batch[name].null_count for name in counted})
+        for column in guarded:
+            found.forbidden.update(dict(_forbidden_nulls(column, batch[column.name], "")))
+        hashes += [row_hashes(_key_columns(key, batch))] if key else []
+        unseen -= len(batch)
+        if hashes and (len(hashes) == _BATCHES_HASHED_AT_ONCE or not unseen):
+            found.hashed.append(f"{part[0]}.{unseen}")
             search.add(found.hashed[-1], np.concatenate(hashes))
+            hashes = []
+    return found
 
 
 def _key_columns(rule: Merge, batch: pa.RecordBatch) -> list[pa.Array]:

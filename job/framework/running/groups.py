@@ -152,7 +152,7 @@ class Groups:
             raise self._untold()
         if len(gone := read.join(made, by, join_type="left anti")):
             write_table(gone, listed := storage.join(self.folder, "gone.parquet"))
-            if self._output_of(listed).limit(1).count():
+            if not self._output_of(listed).isEmpty():
                 raise self._untold()
 
     def _ambiguous(self, shared: pa.Table) -> JobError:

@@ -14,6 +14,8 @@ from job.framework import storage
 from job.framework.engines.common import is_embedded
 from job.framework.engines.parquet import (
     ARROW,
+    PARQUET,
+    UNCOMPRESSED,
     read_parquet,
     read_table,
     write_parquet,
@@ -59,8 +61,7 @@ def stage_output(
     progress: Progress,
 ) -> Output:
     """With no transform, the one input's accepted records are the output, and need no engine."""
-    # Sail runs in this process, so records reach it without being encoded.
-    ending = ARROW if transform and spark and is_embedded(spark) else ".parquet"
+    ending = _ending(spark if transform else None, options, scratch)
     try:
         inputs = [
             read_input(spark, each, storage.join(scratch, f"input-{each.name}"), progress, ending)
@@ -90,6 +91,14 @@ def stage_output(
         notes=[note for each in plans for note in each.notes],
         absent=[*map(Absence, left_out), *(absence for each in inputs for absence in each.absent)],
     )
+
+
+def _ending(engine: SparkSession | None, options: RunOptions, scratch: str) -> str:
+    """The accepted records are compressed only if they are sent somewhere, or kept as they are."""
+    if engine and is_embedded(engine):
+        return ARROW  # Sail runs in this process, and takes them as they lie in memory
+    is_kept = options.table_id or options.writing.to.rstrip("/").lower().endswith(PARQUET)
+    return PARQUET if storage.is_remote(scratch) or (is_kept and not engine) else UNCOMPRESSED
 
 
 def _frame(spark: SparkSession, judged: JudgedInput) -> DataFrame:
