@@ -112,7 +112,7 @@ class Head:
         dialect, source = self.dialect, self.dialect.source
         if dialect.parquet:
             wanted = [*dialect.parquet.taken, *self.unread[: totals.COLUMNS_ADDED]]
-            yield from (x.columns for x in dialect.parquet.file.iter_batches(columns=wanted))
+            yield from (x.columns for x in dialect.parquet.file.iter_batches(1 << 14, None, wanted))
             return
         if header := dialect.header:
             places = {*header.places.values(), *range(len(header.names))[: totals.COLUMNS_ADDED]}

@@ -13,7 +13,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, flags, matches, slices, text_bytes, text_offsets
+from job.framework.arrow_text import (
+    Vector,
+    flags,
+    matches,
+    slices,
+    text_bytes,
+    text_codes,
+    text_offsets,
+)
 from job.framework.reading import numbers
 from job.framework.reading.conventions import Conventions, Problem
 
@@ -34,6 +42,7 @@ _NOTHING_ELSE = rf"(?i)^\W*(?:grand |sub.)?{_WORDS}\W*$"
 _BEGINS_A_NAME = rf"(?i){_WORDS} +[a-z]"
 _NEVER_A_NAME = r"\W*((sub|grand).?total|zwischensumme|total (rows|records|g[eé](n[eé])?ral))\W*$"
 _ANY_VALUE = r"(?i)^\s*(-?$|\(?(alle?|tous|todos)\b)"
+_LIKE_A_NUMBER = r"(?i)^\W*\d[\d.,' \x{80}-\x{ffff}]*(e.*|[ $)]*)$"
 _LONGEST_LABEL = 60
 _FEW = 3
 
@@ -66,9 +75,12 @@ def stand_out(column: pa.Array) -> bool:
     if _labelled(edges).any() and _labelled(column).sum() <= _FEW:
         return True
     # RE2 finds a single word several times faster than it follows a pattern.
-    text = text_bytes(column)
-    anywhere = matches(slices(text, np.array([0, len(text)])), "(?i)tota")[0]
-    return bool(anywhere and 0 < matches(column, _NOTHING_ELSE).sum() <= _FEW)
+    text, offsets = text_bytes(column), text_offsets(column)
+    if not matches(slices(text, np.array([0, len(text)])), "(?i)tota")[0]:
+        return False
+    initials = text_codes(column).take(offsets[:-1] - offsets[0], mode="clip")
+    likely = pc.filter(column, np.isin(initials, list(b"TtSsGg*")))
+    return bool(0 < matches(likely, _NOTHING_ELSE).sum() <= _FEW)
 
 
 def find(chunks: Iterable[Sequence[pa.Array]], decimal: str) -> list[int]:
@@ -102,28 +114,22 @@ class _Sums:
     def add(self, columns: Sequence[pa.Array], decimal: str) -> None:
         if not columns or not (length := len(columns[0])):
             return
-        values = np.column_stack([*(_numbers(x, decimal) for x in columns), np.ones(length)])
+        cells = [_cells(each, decimal) for each in [*columns, pa.array(np.ones(length))]]
+        values, labelled, blank, spoiled = map(np.column_stack, zip(*cells, strict=True))
+        counted = labelled.any(axis=1) | ~np.isnan(values[:, :-1]).all(axis=1)
         if self.counts_rows is None:  # in such a column, 1 + 2 = 3 means nothing
             self.counts_rows = (np.diff(values, axis=0) == 1).all(axis=0) & (length > 2)
-        unread = np.isnan(values)
         values[:, self.counts_rows] = np.nan
-        labels: dict[int, str] = {}
-        for column in reversed(columns):
-            rows = np.flatnonzero(_labelled(column))
-            labels |= zip(rows.tolist(), column.take(rows).to_pylist(), strict=True)
-        marked = sorted(labels)
-        data, counted = np.nan_to_num(values), ~unread[:, :-1].all(axis=1)
-        data[marked], counted[marked] = 0, True
+        data, marked = np.nan_to_num(values), np.flatnonzero(labelled.any(axis=1))
+        data[marked] = 0
         running = self.data + np.cumsum(data, axis=0)
-        self.rows += [self.length + row for row in marked]
-        self.labels += [labels[row].strip().lower() for row in marked]
+        for row, place in zip(marked.tolist(), labelled[marked].argmax(axis=1), strict=True):
+            self.rows.append(self.length + row)
+            self.labels.append(columns[place][row].as_py().strip().lower())
         self.own.append(values[marked])
         self.above.append(running[marked])
-        nowhere = np.zeros(length, bool)
-        blank = np.column_stack([*map(_blank, columns), nowhere]) & counted[:, None]
-        digits = [matches(x, r"\d") if x.type == pa.string() else nowhere for x in columns]
-        spoiled = np.column_stack([*digits, nowhere]) & unread
-        self.tallies = self.tallies + np.sum([data != 0, blank, spoiled], axis=1)
+        tallies = [data != 0, blank & counted[:, None], spoiled]
+        self.tallies = self.tallies + np.sum(tallies, axis=1)
         for row in np.flatnonzero(counted)[-1:].tolist():
             self.last = self.length + row, values[row], blank[row]
         self.data, self.length = running[-1], self.length + length
@@ -195,6 +201,16 @@ def _adds_up(own: Vector, sums: Vector, one_in: int = 3, by_chance: Vector | int
     return np.asarray(equal.any(axis=-1) & enough & (odds >= needed))
 
 
+def _cells(column: pa.Array, decimal: str) -> tuple[Vector, Vector, Vector, Vector]:
+    """Their numbers, and which of them are a label, are blank, and are a spoiled number."""
+    values = _numbers(column, decimal)
+    unread, none = np.isnan(values), np.zeros(len(column), bool)
+    if column.type != pa.string() or unread.sum() == column.null_count:
+        return values, none, flags(column.is_null()), none
+    spoiled = none if unread.all() else unread & matches(column, r"\d")
+    return values, _labelled(column), _blank(column), spoiled
+
+
 def _labelled(column: pa.Array) -> Vector:
     if column.type != pa.string() or not len(column):
         return np.zeros(len(column), bool)
@@ -210,7 +226,7 @@ def _blank(column: pa.Array) -> Vector:
 
 def _numbers(column: pa.Array, decimal: str) -> Vector:
     """Text is read with the decimal mark that explains more of it. NaN for what is no number."""
-    if column.type == pa.string():
+    if column.type == pa.string() and matches(column.drop_null()[:100], _LIKE_A_NUMBER).any():
         text, readings = pc.utf8_trim_whitespace(column), []
         for mark in dict.fromkeys(decimal + ".,"):
             plain = numbers.parse_plain(text, "FLOAT", Conventions(mark, ""))

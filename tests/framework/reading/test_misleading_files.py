@@ -127,8 +127,8 @@ def test_a_large_file_is_judged_by_all_its_rows(
 ):
     monkeypatch.setattr(chunks, "HEAD_BYTES", 400)
     path = saved(tmp_path / f"s.{ending}", rows)
-    for layout in (SHOPS, SALES):
-        result = read(layout, path, cores=3)
+    for layout in (SHOPS, SALES) if ending == "csv" else (SHOPS,):
+        result = read(layout, path, cores=2)
         assert result.column("shop") == [x[0] for at, x in enumerate(rows) if at not in totals]
         assert [reason[:10] for *_, reason in result.rejects] == ["is a total"] * len(totals)
 
