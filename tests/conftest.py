@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import tempfile
@@ -49,7 +50,15 @@ def pytest_configure(config):
         GOOGLE_STORAGE_CUSTOM_ENDPOINT=f"http://{DEAD_END}/",
         GOOGLE_BIG_QUERY_CUSTOM_ENDPOINT=f"http://{DEAD_END}/",
         CHECKPOINT_DISABLE="1",
+        # These JVMs are too short-lived to earn back what the optimizing compiler costs.
+        SPARK_SUBMIT_OPTS="-XX:TieredStopAtLevel=1",
     )
+
+
+def pytest_collection_finish():
+    """Else the collector goes through every imported module, again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -108,17 +109,30 @@ class LoopbackServer:
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.standin = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
-        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+        self._is_open = True
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
         return self
 
     def __exit__(self, *_):
-        self._http.shutdown()
+        self._is_open = False
+        with socket.create_connection(self._http.server_address):
+            self._thread.join()
         self._http.server_close()
+
+    def _serve(self):
+        """Ended by one last connection. `serve_forever` would poll, and each test wait for it."""
+        while self._is_open:
+            self._http.handle_request()
 
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):  # a client may hang up once it has what it wanted
+            super().handle()
 
     def serve(self):
         # Google's Java clients send PATCH as POST.
@@ -128,14 +142,11 @@ class _Handler(BaseHTTPRequestHandler):
         if reply is None:
             self.close_connection = True
             return
-        try:
-            self.send_response(reply.status)
-            for name, value in {"Content-Length": len(reply.body), **reply.headers}.items():
-                self.send_header(name, str(value))
-            self.end_headers()
-            self.wfile.write(reply.body)
-        except ConnectionError:  # a reader may hang up once it has what it wanted
-            self.close_connection = True
+        self.send_response(reply.status)
+        for name, value in {"Content-Length": len(reply.body), **reply.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(reply.body)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve
 

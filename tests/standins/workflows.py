@@ -7,6 +7,7 @@ that it is given. Where it is laxer or other than Google's documentation, it is 
 import base64
 import json
 import logging
+import pickle
 import re
 import sys
 import time
@@ -77,7 +78,7 @@ class WorkflowsStandIn(LoopbackServer):
             "state": "ACTIVE",
         }
         executions.append(execution)
-        source = yaml.safe_load(workflow["sourceContents"])
+        source = yaml.load(workflow["sourceContents"], yaml.CSafeLoader)
         self._variables.append(workflow["userEnvVars"])
         try:
             result = self._emulator.execute_workflow(source, {"args": json.loads(argument)})
@@ -137,9 +138,15 @@ class WorkflowsStandIn(LoopbackServer):
         patch.setattr(sys_utils, "sleep", self._sleep)
         patch.setattr(sys_utils, "get_env", lambda name: self._variables[-1].get(name))
         patch.setattr(render, "render_str", value_of)
+        # It copies all variables for each expression, and pickle does that many times faster.
+        patch.setattr(render, "copy", SimpleNamespace(deepcopy=_copied))
         patch.setattr(main, "execute_step", count_step)
         patch.setattr(render, "logger", logging.Logger("quiet", logging.CRITICAL))
         patch.setattr(main, "sleep", lambda seconds: None)
         # An assignment that fails would keep the real one forever.
         patch.setattr(main, "LOCK", SimpleNamespace(acquire=lambda: None, release=lambda: None))
         return main
+
+
+def _copied(value):
+    return pickle.loads(pickle.dumps(value))
