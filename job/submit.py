@@ -7,8 +7,7 @@ from infra.model.settings import load_settings, saved_options
 from job.framework.cli.arguments import add_pipeline_options, given_values, parse_arguments, spelled
 from job.framework.cli.command import run_command
 from job.framework.cli.selection import IN_THE_CLOUD, selection_from
-from job.framework.dataproc.options import add_submit_options, submit_options_from
-from job.framework.dataproc.schedules import BATCH_OPTIONS
+from job.framework.dataproc.options import BATCH_OPTIONS, add_submit_options, submit_options_from
 from job.framework.errors import UsageError
 from job.framework.options import Selection
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import calendar
 import difflib
 import re
 import shlex
-import zoneinfo
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +15,7 @@ from infra.model.settings_file import SWITCH, Rule, check_keys, key_error
 _NAME = r"[a-z]([a-z0-9-]{0,18}[a-z0-9])?"
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
-_LEAP_YEAR = 2024
+_DAYS_IN = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _RULES = {
     "cron": Rule(lambda value: isinstance(value, str), 'a cron line, such as "0 2 * * *"'),
     "time_zone": Rule(lambda value: isinstance(value, str), 'a name, such as "Europe/Paris"'),
@@ -61,7 +59,7 @@ class Cron:
             _values(fields[3], "month", 1, 12, _MONTHS),
             sorted({day % 7 for day in _values(fields[4], "weekday", 0, 7, _WEEKDAYS)}),
         )
-        if all(cron.days[0] > calendar.monthrange(_LEAP_YEAR, each)[1] for each in cron.months):
+        if all(cron.days[0] > _DAYS_IN[month - 1] for month in cron.months):
             raise ValueError("its day never comes")
         return cron
 
@@ -100,6 +98,8 @@ def _schedule(parent: str, name: str, keys: Mapping[str, Any]) -> Schedule:
 
 
 def _require_zone(name: str) -> None:
+    import zoneinfo  # most runs read no schedule
+
     # Not ZoneInfo(name): where file names ignore case, it takes spellings that Google refuses.
     known = zoneinfo.available_timezones() - {"localtime", "Factory"}
     if name not in known:

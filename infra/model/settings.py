@@ -30,7 +30,12 @@ from infra.model.settings_file import SettingsError as SettingsError
 from infra.model.settings_file import project_folder as project_folder
 
 DEFAULT_APP = "teams-league"  # how labels and the state's folder spell the default name
-DEFAULT_REGION = "europe-west1"
+_FIELD_OF_KEY = {
+    "history_server": "has_history_server",
+    "subnet": "existing_subnet",
+    "labels": "extra_labels",
+    "pipelines": "saved_options",
+}
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ class Settings:
     environment: str
     all_environments: Sequence[str]
     project: str
-    region: str
-    protect_data: bool
+    region: str = "europe-west1"
+    protect_data: bool = True
     dataset: str
     bucket_prefix: str
     runtime: Runtime
@@ -84,6 +89,10 @@ class Settings:
         return {**self.extra_labels, "app": self.app, "environment": self.environment}
 
     @property
+    def dataset_id(self) -> str:
+        return f"{self.project}.{self.dataset}"
+
+    @property
     def subnet(self) -> str:
         """`projects/P/regions/R/subnetworks/NAME`, where P is the host project of a Shared VPC."""
         subnet = self.existing_subnet or self.stack
@@ -91,27 +100,12 @@ class Settings:
 
     @property
     def job_account(self) -> str:
-        return self._account("job")
+        return self.account("job")
 
-    @property
-    def history_account(self) -> str:
-        return self._account("history")
-
-    @property
-    def build_account(self) -> str:
-        return self._account("build")
-
-    @property
-    def trigger_account(self) -> str:
-        return self._account("trigger")
-
-    @property
-    def runner_account(self) -> str:
-        return self._account("runner")
-
-    @property
-    def release_account(self) -> str:
-        return self._account("release")
+    def account(self, purpose: str) -> str:
+        # The project example.com:league has the accounts NAME@league.example.com.iam...
+        domain = ".".join(reversed(self.project.split(":")))
+        return f"{self.stack}-{purpose}@{domain}.iam.gserviceaccount.com"
 
     def workflow(self, schedule: Schedule) -> str:
         """The name of its workflow and its Scheduler job, and the start of its batches' ids."""
@@ -182,11 +176,6 @@ class Settings:
     def _region_path(self) -> str:
         return f"projects/{self.project}/regions/{self.region}"
 
-    def _account(self, purpose: str) -> str:
-        # The project example.com:league has the accounts NAME@league.example.com.iam...
-        domain = ".".join(reversed(self.project.split(":")))
-        return f"{self.stack}-{purpose}@{domain}.iam.gserviceaccount.com"
-
 
 def load_settings() -> Settings:
     """The environment that LEAGUE_ENV selects, from the project's settings.toml."""
@@ -195,30 +184,19 @@ def load_settings() -> Settings:
     values = pick(environments, environment)
     project = _project(environment, environments)
     runtime = RUNTIMES[values.get("runtime", DEFAULT_RUNTIME)]
-    settings = Settings(
-        name=name,
-        environment=environment,
-        all_environments=tuple(environments),
-        project=project,
-        region=values.get("region", DEFAULT_REGION),
-        protect_data=_is_protected(values),
-        dataset=values.get("dataset", f"{name}-{environment}".replace("-", "_")),
-        bucket_prefix=values.get("bucket_prefix", _bucket_prefix(name, environment, project)),
-        runtime=runtime,
-        has_history_server=values.get("history_server", runtime.takes_history_server),
+    defaults: Environment = {
+        "dataset": f"{name}-{environment}".replace("-", "_"),
+        "bucket_prefix": _bucket_prefix(name, environment, project),
+        "has_history_server": runtime.takes_history_server,
         # Before 3.0 a batch needs the very roles that a cluster does, so clusters add no rights.
-        ephemeral_clusters=values.get("ephemeral_clusters", not runtime.runs_as_user_by_default),
-        existing_subnet=values.get("subnet"),
-        cluster_accounts=tuple(values.get("cluster_accounts", ())),
-        submitters=tuple(values.get("submitters", ())),
-        cloud_build=values.get("cloud_build", False),
-        state_bucket=values.get("state_bucket"),
-        extra_labels=values.get("labels", {}),
-        accept_loss=tuple(values.get("accept_loss", ())),
-        schedules=read_schedules(environment, values.get("schedules", {})),
-        alert_emails=tuple(values.get("alert_emails", ())),
-        github_repository_id=values.get("github_repository_id"),
-        saved_options=values.get("pipelines", {}),
+        "ephemeral_clusters": not runtime.runs_as_user_by_default,
+    }
+    given = {_FIELD_OF_KEY.get(key, key): value for key, value in values.items()}
+    schedules = read_schedules(environment, values.get("schedules", {}))
+    fields = defaults | given
+    fields |= {"project": project, "runtime": runtime, "schedules": schedules}
+    settings = Settings(
+        name=name, environment=environment, all_environments=[*environments], **fields
     )
     _check_combinations(settings)
     return settings
@@ -233,23 +211,18 @@ def all_schedules() -> dict[str, list[Schedule]]:
     }
 
 
-def saved_options(
-    pipeline: str, known: Collection[str] = (), environment: str = ""
-) -> dict[str, object]:
-    """What an environment, by default the selected one, saves for a pipeline. Needs no project.
-
-    Given the `known` pipelines, it refuses options under any other name: they would go unused.
-    """
+def saved_options(pipelines: Collection[str], environment: str = "") -> dict[str, Environment]:
+    """By pipeline, of an environment or else of the selected one. Needs no project."""
     (_, environments), name = read_file(), environment or selected_environment()
-    saved = pick(environments, name).get("pipelines", {})
+    saved = dict(pick(environments, name).get("pipelines", {}))
     for key in saved:
-        if known and key not in known:
-            raise unknown_key(f"{name}.pipelines", key, "pipeline", known)
-    return dict(saved.get(pipeline, {}))
+        if key not in pipelines:  # they would go unused
+            raise unknown_key(f"{name}.pipelines", key, "pipeline", pipelines)
+    return saved
 
 
 def _is_protected(values: Environment) -> bool:
-    return bool(values.get("protect_data", True))
+    return bool(values.get("protect_data", Settings.protect_data))
 
 
 def _project(name: str, environments: Mapping[str, Environment]) -> str:

@@ -3,6 +3,9 @@
 Moving to the `cdktn` fork changes the package names here and nowhere else.
 """
 
+# mypy: implicit-reexport
+# ruff: noqa: E402, F401
+
 import importlib.util
 import json
 import os
@@ -23,8 +26,8 @@ if _PROVIDER not in sys.modules and (_spec := importlib.util.find_spec(_PROVIDER
 _preload = json.dumps(str(Path(__file__).with_name("lazy_provider.cjs")), ensure_ascii=False)
 os.environ["NODE_OPTIONS"] = f"{os.environ.get('NODE_OPTIONS', '')} --require {_preload}"
 
-import cdktf  # noqa: E402
-from cdktf_cdktf_provider_google import (  # noqa: E402
+import cdktf
+from cdktf_cdktf_provider_google import (
     bigquery_dataset,
     bigquery_dataset_iam_member,
     bigquery_table,
@@ -48,34 +51,7 @@ from cdktf_cdktf_provider_google import (  # noqa: E402
     storage_bucket_object,
     workflows_workflow,
 )
-from constructs import Construct  # noqa: E402
-
-__all__ = [
-    "Construct",
-    "bigquery_dataset",
-    "bigquery_dataset_iam_member",
-    "bigquery_table",
-    "cdktf",
-    "cloud_scheduler_job",
-    "compute_firewall",
-    "compute_network",
-    "compute_subnetwork",
-    "dataproc_cluster",
-    "iam_workload_identity_pool",
-    "iam_workload_identity_pool_provider",
-    "monitoring_alert_policy",
-    "monitoring_notification_channel",
-    "project_iam_custom_role",
-    "project_iam_member",
-    "project_service",
-    "provider",
-    "service_account",
-    "service_account_iam_member",
-    "storage_bucket",
-    "storage_bucket_iam_member",
-    "storage_bucket_object",
-    "workflows_workflow",
-]
+from constructs import Construct
 
 
 def literal(text: str) -> str:

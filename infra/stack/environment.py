@@ -36,15 +36,7 @@ class EnvironmentStack(cdktf.TerraformStack):
         dataset = Dataset(
             self, "warehouse", settings=settings, tables=tables, apis=apis, guard=guard
         )
-        identity = Identity(
-            self,
-            "identity",
-            settings=settings,
-            apis=apis,
-            project=project,
-            storage=storage,
-            dataset=dataset,
-        )
+        identity = Identity(self, "identity", project=project, storage=storage, dataset=dataset)
         dataset.revoke_former_grants()
         outputs = {
             "dataset": f"{settings.project}.{dataset.resource.dataset_id}",
@@ -55,35 +47,22 @@ class EnvironmentStack(cdktf.TerraformStack):
             "job_account": identity.job.resource.email,
         }
         if settings.has_history_server:
-            outputs["history_server_url"] = HistoryServer(
-                self,
-                "history",
-                settings=settings,
-                apis=apis,
-                project=project,
-                network=network,
-                logs=storage.staging,
-            ).url
+            history = HistoryServer(
+                self, "history", project=project, network=network, logs=storage.staging
+            )
+            outputs["history_server_url"] = history.url
         if settings.cloud_build:
-            outputs["build_account"] = settings.build_account
+            outputs["build_account"] = settings.account("build")
         if settings.schedules:
             watched = Schedules(
-                self,
-                "schedules",
-                settings=settings,
-                apis=apis,
-                project=project,
-                storage=storage,
-                job=identity.job,
+                self, "schedules", project=project, storage=storage, job=identity.job
             ).workflow_names
             if settings.alert_emails:
                 Alerts(self, "alerts", settings=settings, apis=apis, watched=watched)
         if settings.github_repository_id:
-            federation = Federation(
-                self, "github", settings=settings, apis=apis, storage=storage, dataset=dataset
-            )
-            outputs["release_provider"] = federation.provider.name
-            outputs["release_account"] = settings.release_account
+            github = Federation(self, "github", project=project, storage=storage, dataset=dataset)
+            outputs["release_provider"] = github.provider.name
+            outputs["release_account"] = settings.account("release")
         for name, value in outputs.items():
             cdktf.TerraformOutput(self, name, value=value)
 

@@ -1,26 +1,19 @@
 """Lets the main branch of one GitHub repository release, with no key."""
 
-from infra.model.settings import Settings
 from infra.stack.bindings import Construct, address, cdktf
 from infra.stack.bindings import iam_workload_identity_pool as pools
 from infra.stack.bindings import iam_workload_identity_pool_provider as providers
 from infra.stack.dataset import Dataset
-from infra.stack.project import Account, Apis, Principal
+from infra.stack.project import Account, Principal, Project
 from infra.stack.storage import Storage
 
 
 class Federation(Construct):
     def __init__(
-        self,
-        scope: Construct,
-        name: str,
-        *,
-        settings: Settings,
-        apis: Apis,
-        storage: Storage,
-        dataset: Dataset,
+        self, scope: Construct, name: str, *, project: Project, storage: Storage, dataset: Dataset
     ) -> None:
         super().__init__(scope, name)
+        settings = project.settings
         repository = settings.github_repository_id
         # A deleted pool's id stays taken for 30 days. This resource's own id is random, and lasts
         # until it is destroyed.
@@ -31,7 +24,7 @@ class Federation(Construct):
             project=settings.project,
             workload_identity_pool_id=f"github-${{substr({address(chance)}.id, 0, 8)}}",
             display_name=settings.stack,
-            depends_on=apis.enabled,
+            depends_on=project.apis.enabled,
         )
         self.provider = providers.IamWorkloadIdentityPoolProvider(
             self,
@@ -56,10 +49,8 @@ class Federation(Construct):
         account = Account(
             self,
             "release",
-            email=settings.release_account,
-            description="Publishes bundles and releases them from GitHub Actions.",
-            settings=settings,
-            apis=apis,
+            "Publishes bundles and releases them from GitHub Actions.",
+            project=project,
         )
         member = (
             f"principalSet://iam.googleapis.com/{pool.name}/attribute.repository_id/{repository}"

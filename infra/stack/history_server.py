@@ -4,7 +4,7 @@ from infra.model.settings import Settings
 from infra.stack.bindings import Construct, address
 from infra.stack.bindings import dataproc_cluster as dataproc
 from infra.stack.network import Network
-from infra.stack.project import Account, Apis, Project, spread_of
+from infra.stack.project import Account, Project, spread_of
 from infra.stack.storage import Bucket
 
 # For the machine, Dataproc's fee and the disk below, at us-central1's list prices.
@@ -15,25 +15,11 @@ _DISK_GB = 50
 
 class HistoryServer(Construct):
     def __init__(
-        self,
-        scope: Construct,
-        name: str,
-        *,
-        settings: Settings,
-        apis: Apis,
-        project: Project,
-        network: Network,
-        logs: Bucket,
+        self, scope: Construct, name: str, *, project: Project, network: Network, logs: Bucket
     ) -> None:
         super().__init__(scope, name)
-        account = Account(
-            self,
-            "history",
-            email=settings.history_account,
-            description="Runs the Spark history server.",
-            settings=settings,
-            apis=apis,
-        )
+        settings = project.settings
+        account = Account(self, "history", "Runs the Spark history server.", project=project)
         grants = [
             project.grant(account.principal, "roles/dataproc.worker"),
             logs.grant(account.principal, "roles/storage.objectAdmin"),
@@ -46,7 +32,7 @@ class HistoryServer(Construct):
             name=settings.history_cluster,
             labels=settings.labels,
             cluster_config=_cluster_config(settings, network, logs, account),
-            depends_on=[*apis.enabled, *network.resources, spread_of(self, grants)],
+            depends_on=[*project.apis.enabled, *network.resources, spread_of(self, grants)],
         )
 
     @property

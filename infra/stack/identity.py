@@ -2,36 +2,20 @@
 
 from functools import cached_property
 
-from infra.model.settings import Settings
 from infra.stack.bindings import Construct
 from infra.stack.dataset import Dataset
-from infra.stack.project import Account, Apis, CustomRole, Principal, Project
+from infra.stack.project import Account, CustomRole, Principal, Project
 from infra.stack.storage import Storage
 
 
 class Identity(Construct):
     def __init__(
-        self,
-        scope: Construct,
-        name: str,
-        *,
-        settings: Settings,
-        apis: Apis,
-        project: Project,
-        storage: Storage,
-        dataset: Dataset,
+        self, scope: Construct, name: str, *, project: Project, storage: Storage, dataset: Dataset
     ) -> None:
         super().__init__(scope, name)
-        self._settings = settings
+        self._settings = settings = project.settings
         self._project, self._storage, self._dataset = project, storage, dataset
-        self.job = Account(
-            self,
-            "job",
-            email=settings.job_account,
-            description="Runs the pipelines on Dataproc.",
-            settings=settings,
-            apis=apis,
-        )
+        self.job = Account(self, "job", "Runs the pipelines on Dataproc.", project=project)
         self._may_run_machines(self.job.principal)
         self._may_run_pipelines(self.job.principal)
         for email in dict.fromkeys(settings.cluster_accounts):
@@ -48,10 +32,8 @@ class Identity(Construct):
             build = Account(
                 self,
                 "build",
-                email=settings.build_account,
-                description="Publishes bundles and submits them from Cloud Build.",
-                settings=settings,
-                apis=apis,
+                "Publishes bundles and submits them from Cloud Build.",
+                project=project,
             )
             self._may_submit(build.principal)
             # To check the live table before submitting.

@@ -67,26 +67,17 @@ class Principal:
 class Account(Construct):
     """A service account, without keys."""
 
-    def __init__(
-        self,
-        scope: Construct,
-        name: str,
-        *,
-        email: str,
-        description: str,
-        settings: Settings,
-        apis: Apis,
-    ) -> None:
+    def __init__(self, scope: Construct, name: str, about: str, *, project: "Project") -> None:
         super().__init__(scope, name)
-        account_id = email.partition("@")[0]
+        account_id = project.settings.account(name).partition("@")[0]
         self.resource = service_account.ServiceAccount(
             self,
             "account",
-            project=settings.project,
+            project=project.settings.project,
             account_id=account_id,
             display_name=account_id,
-            description=description,
-            depends_on=apis.enabled,
+            description=about,
+            depends_on=project.apis.enabled,
         )
         self.principal = Principal(name, self.resource.member)
 
@@ -105,31 +96,30 @@ class Project(Construct):
 
     def __init__(self, scope: Construct, name: str, *, settings: Settings, apis: Apis) -> None:
         super().__init__(scope, name)
-        self._settings = settings
-        self._apis = apis
+        self.settings, self.apis = settings, apis
 
     def grant(self, principal: Principal, role: str | CustomRole) -> cdktf.TerraformResource:
         return project_iam_member.ProjectIamMember(
             self,
             principal.grant_id(role if isinstance(role, str) else role.node.id),
-            project=self._settings.project,
+            project=self.settings.project,
             role=role if isinstance(role, str) else role.name,
             member=principal.member,
-            depends_on=self._apis.enabled,
+            depends_on=self.apis.enabled,
         )
 
     def custom_role(self, purpose: str, permissions: Sequence[str]) -> CustomRole:
         # A deleted role's id is unusable for weeks, so each new role gets a new ending.
         ending = f"${{substr({address(cdktf.DataResource(self, f'{purpose}-id'))}.id, 0, 8)}}"
-        name = f"{self._settings.stack}-{purpose}"
+        name = f"{self.settings.stack}-{purpose}"
         return CustomRole(
             self,
             purpose,
-            project=self._settings.project,
+            project=self.settings.project,
             role_id=f"{name.replace('-', '_')}_{ending}",
             title=name,
             permissions=list(permissions),
-            depends_on=self._apis.enabled,
+            depends_on=self.apis.enabled,
         )
 
 

@@ -9,7 +9,7 @@ from infra.model.schedules import Schedule
 from infra.model.settings import Settings
 from infra.stack.bindings import Construct, address, cdktf, literal, workflows_workflow
 from infra.stack.bindings import cloud_scheduler_job as scheduler
-from infra.stack.project import Account, Apis, Project, spread_of
+from infra.stack.project import Account, Project, spread_of
 from infra.stack.storage import Storage
 
 SOURCE = Path(__file__).with_name("workflow.yaml")
@@ -18,33 +18,18 @@ _CONSOLE = "https://console.cloud.google.com"
 
 class Schedules(Construct):
     def __init__(
-        self,
-        scope: Construct,
-        name: str,
-        *,
-        settings: Settings,
-        apis: Apis,
-        project: Project,
-        storage: Storage,
-        job: Account,
+        self, scope: Construct, name: str, *, project: Project, storage: Storage, job: Account
     ) -> None:
         super().__init__(scope, name)
-        self._settings = settings
+        self._settings = settings = project.settings
         self._trigger = Account(
-            self,
-            "trigger",
-            email=settings.trigger_account,
-            description="Lets Cloud Scheduler start the workflows.",
-            settings=settings,
-            apis=apis,
+            self, "trigger", "Lets Cloud Scheduler start the workflows.", project=project
         )
         self._runner = Account(
             self,
             "runner",
-            email=settings.runner_account,
-            description="Starts the released batches from the workflows, and follows them.",
-            settings=settings,
-            apis=apis,
+            "Starts the released batches from the workflows, and follows them.",
+            project=project,
         )
         runner = self._runner.principal
         grants = [

@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-import google.auth
 import requests
 from google.api_core import exceptions as api
 from google.auth import exceptions as auth
@@ -26,11 +25,6 @@ GOOGLE_ERRORS = (api.GoogleAPIError, auth.GoogleAuthError, requests.RequestExcep
 _SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 # BigQuery and Cloud Storage also answer 403 for quota, billing and an API that is off.
 _LACKS_ROLE = ("accessDenied", "forbidden")
-_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
-
-
-def credentials() -> Any:
-    return google.auth.default(_SCOPES)[0]
 
 
 def bigquery_client(table_id: str) -> bigquery.Client:
@@ -56,24 +50,6 @@ def storage_client() -> Any:
     from google.cloud.storage import Client  # type: ignore[import-untyped, unused-ignore]
 
     return Client(project=None)  # objects need no project, so none is looked for
-
-
-def dataproc_client(kind: str, region: str, signed_in: Any) -> Any:
-    from google.cloud import dataproc_v1
-
-    # The client defaults to the global host, but jobs and clusters need the region's.
-    options = {"api_endpoint": endpoint("dataproc", prefix=f"{region}-")}
-    client = getattr(dataproc_v1, f"{kind}ControllerClient")
-    return client(credentials=signed_in, client_options=options, transport="rest")
-
-
-def logging_client(project: str, signed_in: Any) -> Any:
-    from google.cloud.logging_v2.client import Client
-
-    options = {"api_endpoint": endpoint("logging")}
-    return Client(  # type: ignore[no-untyped-call]
-        project=project, credentials=signed_in, client_options=options, _use_grpc=False
-    )
 
 
 def endpoint(service: str, prefix: str = "") -> str:

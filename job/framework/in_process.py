@@ -91,8 +91,7 @@ def read_table(name: str, source: str | None = None, *, engine: str = "spark") -
         raise UsageError(f"infra/tables.py declares no table {name}, only {', '.join(tables)}.")
     files = [project_folder() / file for file in (ON_THIS_MACHINE.real, ON_THIS_MACHINE.sample)]
     source = source or str(next(filter(Path.exists, files), files[0]))
-    settings = load_settings() if source == "bigquery" else None
-    warehouse = warehouse_at(source, f"{settings.project}.{settings.dataset}" if settings else None)
+    warehouse = warehouse_at(source, load_settings().dataset_id if source == "bigquery" else None)
     if not warehouse.holdings([tables[name]]):
         raise JobError(f"{warehouse.name} does not hold {name}. Run its pipeline first.")
     engines, folder = _notebook_session(engine)

@@ -6,7 +6,7 @@ import pytest
 
 from infra.model.settings import Settings, load_settings
 from tests.framework.dataproc.harness import command
-from tests.infra.synthesis import Synthesized, synthesize
+from tests.infra.synthesis import Synthesized, synthesize_once
 
 
 @dataclass
@@ -30,7 +30,7 @@ def project(storage, bigquery, tmp_path, monkeypatch):
         pytest.skip("synthesizing the stack needs Node")
     monkeypatch.chdir(tmp_path)
     settings = load_settings()
-    stack = synthesize(settings)
+    stack = synthesize_once(settings)
     for bucket in stack.resources("google_storage_bucket"):
         storage.create_bucket(bucket["name"])
     for table in map(stack.table, stack.table_names()):

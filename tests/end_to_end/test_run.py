@@ -4,12 +4,15 @@ import csv
 import gzip
 import io
 import json
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from job import check, run
 from tests.end_to_end.answers import arguments, assert_right
+from tests.framework.dataproc.harness import in_this_process
 from tests.standins.loopback import error_reply
 
 pytestmark = pytest.mark.cloud
@@ -17,6 +20,11 @@ pytestmark = pytest.mark.cloud
 ON_SPARK = [pytest.mark.spark, pytest.mark.slow]
 ENGINES = ["embedded", pytest.param("spark", marks=ON_SPARK)]
 HEADER = "symbol,date,price\n"
+
+
+@pytest.fixture
+def call(capsys):
+    return partial(in_this_process, capsys)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +47,7 @@ def test_a_public_file_arrives_in_the_stacks_table(
     assert_right(pipeline, bigquery.rows(project.table_id(pipeline)), public_data)
 
 
-def test_replace_day_corrects_a_day_in_a_table_of_ones_own(project, bigquery):
+def test_replace_day_corrects_a_day_in_a_table_of_ones_own(project, call, bigquery):
     table = project.stack.table("squad_stat") | {"tableReference": {"tableId": "mine"}}
     table_id = bigquery.create_table("other", table)
     options = ["--to=bigquery:other.mine", "--date=2025-05-01", "--json"]
@@ -48,16 +56,16 @@ def test_replace_day_corrects_a_day_in_a_table_of_ones_own(project, bigquery):
             f'{{"teamName": "{x}", "teamScore": 2, "scorers": []}}\n' for x in ("North", "B", "C")
         )
     )
-    clubs = project("job.run", "--input=day.jsonl", *options).json()["inserted"]
+    clubs = call(run.main, "--input=day.jsonl", *options).json()["inserted"]
     (project.folder / "fix.jsonl").write_text(
         '{"teamName": "North", "teamScore": 1, "scorers": []}'
     )
 
     fix = ["--input=fix.jsonl", "--replace-day", *options]
-    assert project("job.run", *fix).status == 1
+    assert call(run.main, *fix).status == 1
     assert len(bigquery.rows(table_id)) == clubs
 
-    summary = project("job.run", *fix, "--allow-loss").json()
+    summary = call(run.main, *fix, "--allow-loss").json()
 
     assert [summary[name] for name in ("inserted", "updated", "deleted")] == [0, 1, clubs - 1]
     assert [(row["teamName"], row["teamScore"]) for row in bigquery.rows(table_id)] == [
@@ -75,11 +83,11 @@ def test_the_sample_does_not_reach_a_protected_environment(project, bigquery):
     assert outcome.err.startswith("The sample may not go to BigQuery in prod")
 
 
-def test_check_live_passes_on_the_stacks_tables_and_names_a_missing_one(project, bigquery):
-    assert "BigQuery has every table as declared" in project("job.check", "--live").out
+def test_check_live_passes_on_the_stacks_tables_and_names_a_missing_one(project, call, bigquery):
+    assert "BigQuery has every table as declared" in call(check.main, "--live").out
     bigquery.client.delete_table(missing := project.table_id("daily_prices"))
 
-    outcome = project("job.check", "--live")
+    outcome = call(check.main, "--live")
 
     assert (outcome.status, outcome.err) == (
         1,
@@ -110,7 +118,7 @@ def test_inputs_destination_and_rejects_may_all_be_in_a_bucket(project, storage,
     assert list(project.folder.iterdir()) == []
 
 
-def test_objects_stored_with_gzip_as_their_content_encoding_are_read(project, storage):
+def test_objects_stored_with_gzip_as_their_content_encoding_are_read(project, call, storage):
     row = {"symbol": "C", "date": "2020-01-03", "price": 3}
     pq.write_table(pa.Table.from_pylist([row]), parquet := io.BytesIO())
     contents = {
@@ -122,23 +130,23 @@ def test_objects_stored_with_gzip_as_their_content_encoding_are_read(project, st
     for name, content in contents.items():
         storage.put(f"gs://data/{name}", gzip.compress(content), contentEncoding="gzip")
 
-    summary = project("job.run", "daily_prices", "--input=gs://data", "--to=o.csv", "--json").json()
+    summary = call(run.main, "daily_prices", "--input=gs://data", "--to=o.csv", "--json").json()
 
     assert [row["symbol"] for row in summary["first_rows"]] == ["A", "B", "C", "D"]
 
 
-def test_a_parquet_folder_in_a_bucket_is_marked_last_and_never_replaced(project, storage):
+def test_a_parquet_folder_in_a_bucket_is_marked_last_and_never_replaced(project, call, storage):
     to = f"gs://{project.settings.data_bucket}/out.parquet"
 
-    rows = project("job.run", "daily_prices", f"--to={to}", "--json").json()["rows"]
+    rows = call(run.main, "daily_prices", f"--to={to}", "--json").json()["rows"]
 
     marker, *parts = written = storage.names(to)
     assert sum(len(pq.read_table(io.BytesIO(storage.get(part)))) for part in parts) == rows
     assert marker == f"{to}/_SUCCESS"
     assert b"_SUCCESS" in [each.body for each in storage.requests if each.method == "POST"][-1]
-    again = project("job.run", "daily_prices", f"--to={to}")
+    again = call(run.main, "daily_prices", f"--to={to}")
     assert (again.status, storage.names(to)) == (2, written)
-    read_back = project("job.run", "daily_prices", f"--input={to}", "--to=back.jsonl", "--json")
+    read_back = call(run.main, "daily_prices", f"--input={to}", "--to=back.jsonl", "--json")
     assert read_back.json()["rows"] == rows
 
 

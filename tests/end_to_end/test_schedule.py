@@ -69,7 +69,7 @@ def test_a_schedule_is_deployed_released_run_and_destroyed(
     )
     pool = provider["name"].partition("/providers/")[0]
     assert (
-        f"projects/{dev.project}/serviceAccounts/{settings.release_account}",
+        f"projects/{dev.project}/serviceAccounts/{settings.account('release')}",
         "roles/iam.workloadIdentityUser",
         f"principalSet://iam.googleapis.com/{pool}/attribute.repository_id/77",
     ) in dev.cloud.services.grants()

@@ -9,6 +9,7 @@ from infra.safety.deployed import Deployed
 from infra.safety.losses import Review
 
 _REFERENCE = re.compile(r"\$\{(google_\w+)\.([\w-]+)\.(\w+)\}")
+_STACKS = {}
 
 
 def synthesize(settings, tables=None, deployed=None):
@@ -20,6 +21,13 @@ def synthesize(settings, tables=None, deployed=None):
     review = Review(settings, tables, deployed or Deployed())
     stack = EnvironmentStack(cdktf.Testing.app(), settings=settings, tables=tables, review=review)
     return Synthesized(json.loads(cdktf.Testing.synth(stack, True)))
+
+
+def synthesize_once(settings):
+    """For tests that only read the stack, and not its state's path."""
+    if repr(settings) not in _STACKS:
+        _STACKS[repr(settings)] = synthesize(settings)
+    return _STACKS[repr(settings)]
 
 
 @dataclass

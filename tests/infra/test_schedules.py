@@ -84,16 +84,16 @@ def test_the_manual_has_every_key():
 def test_each_identity_has_its_least_roles(settings_with):
     settings = settings_with(**ALL, history_server=False, submitters=["user:ada@example.com"])
     stack = synthesize(settings)
-    assert stack.roles(f"serviceAccount:{settings.trigger_account}") == {
+    assert stack.roles(f"serviceAccount:{settings.account('trigger')}") == {
         ("roles/workflows.invoker", "league-test")
     }
-    assert stack.roles(f"serviceAccount:{settings.runner_account}") == {
+    assert stack.roles(f"serviceAccount:{settings.account('runner')}") == {
         ("roles/dataproc.serverlessEditor", "league-test"),
         ("roles/iam.serviceAccountUser", settings.job_account),
         ("roles/storage.objectViewer", settings.code_bucket),
         ("roles/storage.objectViewer", settings.staging_bucket),
     }
-    assert stack.roles(f"serviceAccount:{settings.release_account}") == {
+    assert stack.roles(f"serviceAccount:{settings.account('release')}") == {
         ("roles/storage.objectCreator", settings.code_bucket),
         ("roles/storage.objectViewer", settings.code_bucket),
         ("roles/bigquery.metadataViewer", settings.dataset),

@@ -51,7 +51,7 @@ def test_without_a_file_there_is_an_unprotected_dev(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = load_settings()
     assert (settings.project, settings.protect_data) == ("league-test", False)
-    assert saved_options("squad_stat") == {}
+    assert saved_options(["squad_stat"]) == {}
     monkeypatch.setenv("LEAGUE_ENV", "prod")
     assert refusal() == "LEAGUE_ENV is 'prod', but this folder has no settings.toml."
 
@@ -65,13 +65,14 @@ def test_the_settings_are_found_from_a_subfolder(write, tmp_path, monkeypatch):
 
 def test_saved_options_need_no_project(write):
     write('[prod.pipelines.squad_stat]\ninput = ["a.json"]\nmax-rejects = 3', "prod")
-    assert saved_options("squad_stat") == {"input": ["a.json"], "max-rejects": 3}
-    assert saved_options("daily_prices") == {}
+    assert saved_options(["squad_stat", "daily_prices"]) == {
+        "squad_stat": {"input": ["a.json"], "max-rejects": 3}
+    }
 
 
 def test_options_saved_under_a_misspelt_pipeline_are_refused(write):
     write('[dev.pipelines.squad_stats]\ninput = ["a.json"]')
-    assert refusal(lambda: saved_options("squad_stat", ["squad_stat", "daily_prices"])) == (
+    assert refusal(lambda: saved_options(["squad_stat", "daily_prices"])) == (
         "settings.toml: dev.pipelines.squad_stats is not a pipeline; did you mean squad_stat?"
     )
 

@@ -26,7 +26,7 @@ from google.api_core.exceptions import NotFound
 
 from infra.model.settings import load_settings
 from job.framework import storage
-from job.framework.dataproc.runs import Clients, ClusterJobs
+from job.framework.dataproc.runs import Clients
 from job.framework.google_cloud import bigquery_client
 from tests.project import ROOT, copy_project
 
@@ -72,9 +72,9 @@ def still_held(clients, idle_quota):
     """An ended run keeps its machines for minutes: the next would lack quota, and the subnet
     could not be destroyed."""
     held = [name for name, used in quota_in_use(clients).items() if used > idle_quota[name]]
-    for run in ClusterJobs(clients).newest(10):
+    for cluster in filter(None, (run.cluster for run in clients.newest(10))):
         with suppress(NotFound):
-            held.append(clients.cluster(run.cluster).cluster_name)
+            held.append(clients.cluster(cluster).cluster_name)
     return held
 
 

@@ -50,6 +50,6 @@ def deploy(dataproc, storage):
         dataproc.compute.set_quotas(settings.project, settings.region, **quotas)
         dataproc.compute.set_project_quota(settings.project, "CPUS_ALL_REGIONS", 32, 2)
         if settings.history_server:
-            dataproc.add_cluster(settings.history_cluster, account=settings.history_account)
+            dataproc.add_cluster(settings.history_cluster, account=settings.account("history"))
 
     return deploy

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -19,7 +19,7 @@ from job.framework.project import (
     sample_inputs,
 )
 from job.framework.reading.options import ReadOptions
-from job.pipeline import Flag, Input, Pipeline
+from job.pipeline import Input, Pipeline
 
 Values = dict[str, Any]
 """Options by their fields' names."""
@@ -49,7 +49,7 @@ def add_pipeline_options(parser: argparse.ArgumentParser) -> None:
         + (f" (default: {default})" if default else ""),
     )
     parser.add_argument("--all", action="store_true", help="every pipeline, in the order of needs")
-    _add_savable_options(parser)
+    _add_savable_options(parser, python_pipelines().values())
     parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
 
 
@@ -67,7 +67,8 @@ def parse_arguments(
 
 def given_values(args: argparse.Namespace) -> Values:
     """The options that the command line gives for pipelines."""
-    return given_options(args, {"input", *_SHARED, *_own_options()})
+    own = (option.name for each in python_pipelines().values() for option in each.options)
+    return given_options(args, {"input", *_SHARED, *own})
 
 
 def run_options(pipeline: Pipeline, values: Values, *, uses_sample: bool) -> RunOptions:
@@ -89,7 +90,7 @@ def to_arguments(options: RunOptions) -> list[str]:
     """The command line that gives these options back. It names no default, as a bundle may be
     older than an option."""
     values = vars(options.writing) | vars(options) | vars(options.reading)
-    shared = {name: values[name] for name in _SHARED}
+    shared = {name: values[name] for name in _SHARED if values[name]}
     flags = dict.fromkeys(options.reading.flags, True)
     return [options.pipeline.name, *as_arguments({**options.inputs, **shared, **flags})]
 
@@ -99,27 +100,18 @@ def _among(values: Mapping[str, Any], stage: Any) -> dict[str, Any]:
     return {name: values[name] for name in names if name in values}
 
 
-def _own_options() -> dict[str, list[tuple[str, Input | Flag]]]:
-    """The options that pipelines declare, each with those that do."""
-    found: dict[str, list[tuple[str, Input | Flag]]] = {}
-    for pipeline in python_pipelines().values():
-        for option in pipeline.options:
-            found.setdefault(option.name, []).append((pipeline.name, option))
-    return found
-
-
-def _add_savable_options(parser: argparse.ArgumentParser) -> None:
+def _add_savable_options(parser: argparse.ArgumentParser, pipelines: Iterable[Pipeline]) -> None:
     group = parser.add_argument_group("pipeline options")
     paths: dict[str, Any] = {"action": "append", "metavar": "PATH"}
     switch: dict[str, Any] = {"action": "store_const", "const": True}
     help = "a file, folder or glob, local or gs://; repeatable (default: the sample)"
     group.add_argument("--input", help=help, **paths)
-    for name, owners in _own_options().items():
-        if name != "input":
-            option = owners[0][1]
-            help = f"{', '.join(owner for owner, _ in owners)}: {option.help}".replace("%", "%%")
-            how = paths if isinstance(option, Input) else switch
-            group.add_argument(spelled(name), dest=name, help=help, **how)
+    own = [(each.name, x) for each in pipelines for x in each.options if x.name != "input"]
+    for name, option in {option.name: option for _, option in own}.items():
+        owners = ", ".join(owner for owner, other in own if other.name == name)
+        how = paths if isinstance(option, Input) else switch
+        help = f"{owners}: {option.help}".replace("%", "%%")
+        group.add_argument(spelled(name), dest=name, help=help, **how)
     for name, declared in _SHARED.items():
         once = {"action": _Once} if name in ("to", "source") else {}
         group.add_argument(spelled(name), dest=name, **{**once, **declared})
@@ -130,7 +122,7 @@ def parse_values(pipeline: Pipeline, saved: Mapping[str, object], where: str) ->
     if not saved:
         return {}
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    _add_savable_options(parser)
+    _add_savable_options(parser, [pipeline])
     known = {spelled(name) for name in [*_SHARED, *(each.name for each in pipeline.options)]}
     for key in saved:
         if spelled(key) not in known:
@@ -141,7 +133,7 @@ def parse_values(pipeline: Pipeline, saved: Mapping[str, object], where: str) ->
         parsed = parser.parse_args(list(as_arguments(saved)))
     except argparse.ArgumentError as error:
         raise UsageError(f"{where}: {error}") from None
-    return given_values(parsed)
+    return given_options(parsed, vars(parsed))
 
 
 def as_arguments(values: Mapping[str, object]) -> Iterator[str]:
@@ -154,7 +146,7 @@ def as_arguments(values: Mapping[str, object]) -> Iterator[str]:
             for item in value:
                 text = "=".join(map(str, item)) if isinstance(item, tuple) else item
                 yield f"{spelled(name)}={text}"
-        elif value:
+        elif value is not None and value is not False:
             yield f"{spelled(name)}={value}"
 
 

@@ -4,6 +4,7 @@ import argparse
 import datetime as dt
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from infra.model.settings import Settings, load_settings, project_folder
@@ -24,7 +25,7 @@ from job.framework.summary import Outcome
 from job.framework.warehouses.choice import History, history_at
 from job.pipeline import Pipeline
 
-SavedOptions = Callable[[str, Collection[str]], Mapping[str, object]]
+SavedOptions = Callable[[Collection[str]], Mapping[str, Mapping[str, object]]]
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ def selection_from(
     given = given_values(args)
     days = given.pop("date").days if isinstance(given.get("date"), DayRange) else ()
     _require_one_taker(pipelines, given)
-    known = pipeline_names()
-    values = {each.name: _saved_values(each, saved, known) | given for each in pipelines}
+    stored = saved(pipeline_names()) if saved else {}
+    values = {x.name: _saved_values(x, stored.get(x.name, {})) | given for x in pipelines}
     has_input = any(file.name in values[each.name] for each in pipelines for file in each.files)
     uses_sample = not has_input and any(map(_needs_files, pipelines))
     warehouse = default_warehouse(default, uses_sample, has_files=has_input)
@@ -89,12 +90,13 @@ def _for_each(days: Sequence[dt.date], runs: Sequence[RunOptions]) -> list[RunOp
 
 def with_bigquery_names(selection: Selection, settings: Callable[[], Settings]) -> Selection:
     """The settings are asked only if BigQuery is meant: a local run needs no project."""
+    settings = cache(settings)
 
     def named(options: RunOptions) -> RunOptions:
         if options.writing.to_bigquery:
             options = replace(options, table_id=resolve_table_id(options, settings()))
         if options.source == "bigquery":
-            options = replace(options, dataset=f"{settings().project}.{settings().dataset}")
+            options = replace(options, dataset=settings().dataset_id)
         return options
 
     return replace(selection, runs=[named(options) for options in selection.runs])
@@ -113,8 +115,7 @@ def add_warehouse_option(parser: argparse.ArgumentParser) -> None:
 def history_from(args: argparse.Namespace) -> History:
     source = args.source or default_warehouse(ON_THIS_MACHINE, False, has_files=False)
     if source == "bigquery":
-        settings = load_settings()
-        return history_at(source, f"{settings.project}.{settings.dataset}")
+        return history_at(source, load_settings().dataset_id)
     if not Path(source).expanduser().exists():
         raise UsageError(f"There is no {source}. Name the warehouse with --from.")
     return history_at(source, None)
@@ -146,9 +147,8 @@ def _require_one_taker(pipelines: Sequence[Pipeline], given: Values) -> None:
             )
 
 
-def _saved_values(pipeline: Pipeline, saved: SavedOptions | None, known: Sequence[str]) -> Values:
-    options = saved(pipeline.name, known) if saved else {}
-    values = parse_values(pipeline, options, f"settings.toml, options of {pipeline.name}")
+def _saved_values(pipeline: Pipeline, saved: Mapping[str, object]) -> Values:
+    values = parse_values(pipeline, saved, f"settings.toml, options of {pipeline.name}")
     for name in values.keys() & {"to", "source", "rejects"}:
         values[name] = _beside_the_settings(values[name])
     for name in values.keys() & {each.name for each in pipeline.files}:

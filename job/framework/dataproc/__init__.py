@@ -1,1 +1,2 @@
-"""Running a pipeline on Dataproc: check, package, submit, follow."""
+"""Running on Dataproc. `submission`, `releasing`, `monitoring` and `workflows` serve the commands,
+and `driver` is what Dataproc starts."""

@@ -17,7 +17,6 @@ from infra.model import Append, Column, Table
 from job.framework import storage
 from job.framework.dataproc.driver import driver_options
 from job.framework.dataproc.jar_contents import JarContents, inspect_jar
-from job.framework.dataproc.uploads import unless_stored
 from job.framework.errors import JobError
 from job.pipeline import Pipeline
 
@@ -41,10 +40,6 @@ class Bundle:
     @property
     def hash(self) -> str:
         return _digest(self.manifest)[:20]
-
-    @property
-    def digests(self) -> dict[str, str]:
-        return dict(self._facts["files"])
 
     @property
     def jars(self) -> dict[str, JarContents]:
@@ -80,9 +75,8 @@ class Bundle:
             for facts in (tables[pipeline], *tables[pipeline].get("needs", ()))
         ]
 
-    def without_needless(self, arguments: Sequence[str]) -> list[str]:
-        needless = _WAIVERS.difference(self._facts.get("options", ()))
-        return [argument for argument in arguments if argument not in needless]
+    def without_unknown_waivers(self, arguments: Sequence[str]) -> list[str]:
+        return [each for each in arguments if each not in _WAIVERS or self.knows(each)]
 
     def unknown_options(self, arguments: Sequence[str], pipeline: Pipeline) -> list[str]:
         """Those at which its driver would stop, minutes after the start."""
@@ -95,11 +89,10 @@ class Bundle:
         """False if it was there already. The manifest goes last, and marks a whole bundle."""
         folder = storage.join(bundles, self.hash)
         present = {file.path for file in storage.list_folder(folder)}
-        missing = [n for n in (*self.digests, MANIFEST) if storage.join(folder, n) not in present]
+        names = [*self._facts["files"], MANIFEST]
+        missing = [name for name in names if storage.join(folder, name) not in present]
         for name in missing:
-            target, content = storage.join(folder, name), self._content(name)
-            with unless_stored(target):
-                storage.write_bytes(target, content)
+            storage.write_once(storage.join(folder, name), self._content(name))
         return bool(missing)
 
     @cached_property
@@ -112,7 +105,7 @@ class Bundle:
         if not self.source:
             return self.files[name]
         content = storage.read_bytes(storage.join(self.source, name))
-        if _digest(content) != self.digests[name]:
+        if _digest(content) != self._facts["files"][name]:
             raise _altered(self.source, name)
         return content
 
@@ -145,15 +138,9 @@ def build_bundle(
     return Bundle(json.dumps(facts, indent=1, sort_keys=True).encode(), files)
 
 
-def bundle_folder(named: str, bundles: str) -> str:
-    return named.rstrip("/") if storage.is_remote(named) else storage.join(bundles, hash_in(named))
-
-
-def hash_in(named: str) -> str:
-    return PurePosixPath(named).name
-
-
-def published_bundle(folder: str) -> Bundle:
+def published_bundle(named: str, bundles: str) -> Bundle:
+    """By its hash among `bundles`, or by its gs:// address."""
+    folder = (named if storage.is_remote(named) else storage.join(bundles, named)).rstrip("/")
     manifest = storage.join(folder, MANIFEST)
     if not storage.stat(manifest):
         raise JobError(
@@ -161,7 +148,7 @@ def published_bundle(folder: str) -> Bundle:
             "of another environment's."
         )
     bundle = Bundle(storage.read_bytes(manifest), source=folder)
-    if bundle.hash != hash_in(folder):
+    if bundle.hash != PurePosixPath(folder).name:
         raise _altered(folder, MANIFEST)
     return bundle
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from http import HTTPStatus
+from typing import Any
 
 from google.api_core.exceptions import NotFound
 from google.cloud import dataproc_v1 as dataproc
@@ -14,7 +15,7 @@ from job.framework.dataproc.jar_contents import image_scala, scala_findings
 from job.framework.dataproc.request import Submission
 from job.framework.dataproc.runs import QUOTA_REMEDY, Clients
 from job.framework.destinations.bigquery.live import table_findings
-from job.framework.destinations.choice import require_acceptable
+from job.framework.destinations.choice import destination_for
 from job.framework.errors import JobError
 from job.framework.google_cloud import google_errors
 from job.framework.options import RunOptions
@@ -65,7 +66,7 @@ def _table_findings(
     checked.update(unchecked)
     yield from (faults := table_problems(unchecked))
     if not faults and (options.table_id or storage.is_remote(options.writing.to)):
-        require_acceptable(options, options.table_id)
+        destination_for(options, options.table_id).require_acceptable()
 
 
 def table_problems(tables: Mapping[str, Table]) -> list[Finding]:
@@ -162,7 +163,7 @@ def _cluster_findings(name: str, submission: Submission, clients: Clients) -> It
         )
 
 
-def _cluster(clients: Clients, name: str, what: str) -> dataproc.Cluster | None:
+def _cluster(clients: Clients, name: str, what: str) -> Any:
     with google_errors(f"check {what} {name}", needs="roles/dataproc.viewer"):
         try:
             return clients.cluster(name)

@@ -3,10 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime, timedelta
-
-from google.api_core import exceptions as api
 
 from job.framework import storage
 from job.framework.cli.display import print_table, show_outcomes, show_summary
@@ -15,18 +13,12 @@ from job.framework.dataproc.properties import dollars
 from job.framework.dataproc.report import MAY_HAVE_PUBLISHED, PRINTED_REPORT, Report, read_report
 from job.framework.dataproc.request import CLUSTER_IDLE_LIMIT
 from job.framework.dataproc.runs import (
-    CONSOLE,
     HISTORY_SERVER,
     QUOTA_REMEDY,
     RETRY,
     SUBMITTER,
-    Batches,
     Clients,
-    ClusterJobs,
     Run,
-    Service,
-    find_run,
-    newest_first,
     polls,
 )
 from job.framework.errors import JobError
@@ -49,22 +41,25 @@ _REMEDIES = {
 }
 
 
-def follow(service: Service, run_id: str, *, quiet: bool = False) -> tuple[Run, Report]:
+def follow(clients: Clients, run: Run, *, quiet: bool = False) -> tuple[Run, Report]:
     """Shows states and output until the run has ended, however long that takes."""
-    output, shown = DriverOutput(service.clients, quiet=quiet), None
-    # Not the operation's result(), which gives up after 15 minutes while the batch runs on.
-    for _ in polls():
-        try:
-            with google_errors(f"follow {run_id}", needs=SUBMITTER):
-                run = service.get(run_id)
-        except JobError as error:
-            raise JobError(f"{error}\nIt may still be running.\n{next_steps(run_id)}") from error
-        if run.ended:
-            break
-        if run.state != shown:
-            tell(shown := run.state)
-        output.show_new(run)
-    output.show_new(run)
+    output, shown = DriverOutput(clients, quiet=quiet), None
+    try:
+        # Not the operation's result(), which gives up after 15 minutes while the batch runs on.
+        for _ in polls():
+            with google_errors(f"follow {run.id}", needs=SUBMITTER):
+                run = clients.get(run.id, on_cluster=bool(run.cluster))
+            if run.state != shown and not run.ended:
+                tell(shown := run.state)
+            output.show_new(run)
+            if run.ended:
+                break
+    except JobError as error:
+        raise JobError(f"{error}\nIt may still be running.\n{next_steps(run.id)}") from error
+    except KeyboardInterrupt:
+        if not quiet:
+            tell(not_cancelled(run.id))
+        raise
     tell(run.state)
     try:
         return run, read_report(run.report, output.report)
@@ -73,7 +68,7 @@ def follow(service: Service, run_id: str, *, quiet: bool = False) -> tuple[Run, 
         return run, Report()
 
 
-def conclude(service: Service, run: Run, report: Report, *, as_json: bool) -> None:
+def conclude(clients: Clients, run: Run, report: Report, *, as_json: bool) -> None:
     """Shows the summary of a run that published, and raises JobError unless it succeeded."""
     if report.outcomes:
         with suppress(JobError):  # the run's own failure is raised below
@@ -82,10 +77,10 @@ def conclude(service: Service, run: Run, report: Report, *, as_json: bool) -> No
         show_summary(report.summary, as_json)
     elif run.succeeded:
         tell("The run succeeded, but its summary is not to be had.")
-    if service.clients.settings.history_server:
-        tell(f"History Server: {run.history_link or _history_link(service.clients)}")
+    if clients.settings.history_server:
+        tell(f"History Server: {run.history_link or _history_link(clients)}")
     else:
-        tell(f"Spark UI: {service.console_link(run.id)}")
+        tell(f"Spark UI: {clients.link(run)}")
     if run.cost:
         tell(f"Cost: about {dollars(run.cost)} at list prices")
     elif not run.cluster:
@@ -94,13 +89,8 @@ def conclude(service: Service, run: Run, report: Report, *, as_json: bool) -> No
         raise JobError("\n".join(_failure(run, report)))
 
 
-@contextmanager
-def left_running_if_interrupted(run_id: str) -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        tell(f"\n{run_id} was not cancelled.\n{next_steps(run_id)}")
-        raise
+def not_cancelled(run_id: str) -> str:
+    return f"\n{run_id} was not cancelled.\n{next_steps(run_id)}"
 
 
 def next_steps(run_id: str) -> str:
@@ -148,22 +138,15 @@ def _fate_of_the_rows(run: Run, report: Report) -> str:
 
 
 def _history_link(clients: Clients) -> str:
-    settings = clients.settings
-    ports: dict[str, str] = {}
+    name, ports = clients.settings.history_cluster, dict[str, str]()
     with suppress(*GOOGLE_ERRORS):
-        ports.update(clients.cluster(settings.history_cluster).config.endpoint_config.http_ports)
-    return ports.get(HISTORY_SERVER) or (
-        f"{CONSOLE}/clusters/{settings.history_cluster}/interfaces"
-        f"?region={settings.region}&project={settings.project}"
-    )
+        ports.update(clients.cluster(name).config.endpoint_config.http_ports)
+    return ports.get(HISTORY_SERVER) or clients.console(f"clusters/{name}/interfaces")
 
 
 def list_runs(clients: Clients, limit: int, *, as_json: bool) -> None:
     with google_errors("list runs", needs=SUBMITTER):
-        runs = Batches(clients).newest(limit)
-        with suppress(api.Forbidden):  # without clusters, a submitter has no right to jobs
-            runs += ClusterJobs(clients).newest(limit)
-    runs = newest_first(runs)[:limit]
+        runs = clients.newest(limit)
     if as_json:
         print(json.dumps([_facts(run) for run in runs]))
     elif runs:
@@ -175,23 +158,21 @@ def list_runs(clients: Clients, limit: int, *, as_json: bool) -> None:
 
 
 def show_run(clients: Clients, run_id: str, *, as_json: bool) -> None:
-    service, _ = find_run(clients, run_id)
-    tell(service.console_link(run_id))
-    with left_running_if_interrupted(run_id):
-        run, report = follow(service, run_id)
-    conclude(service, run, report, as_json=as_json)
+    run = clients.find(run_id)
+    tell(clients.link(run))
+    conclude(clients, *follow(clients, run), as_json=as_json)
 
 
 def cancel_run(clients: Clients, run_id: str) -> None:
-    service, run = find_run(clients, run_id)
+    run = clients.find(run_id)
     if run.ended:
         print(f"{run_id} had already ended: {run.state}.")
     else:
         with google_errors(f"cancel {run_id}", needs=SUBMITTER):
-            service.cancel(run)
+            clients.cancel(run)
         print(f"{run_id} is being cancelled.", flush=True)
     # Only its end tells whether the cancellation came in time.
-    run, report = follow(service, run_id, quiet=True)
+    run, report = follow(clients, run, quiet=True)
     print(printable(_fate_of_the_rows(run, report)))
     if run.cluster == run.id:  # an ephemeral cluster is named after its run
         tell(DELETES_ITSELF)

@@ -216,7 +216,7 @@ def worst_batch_cost(properties: Properties, time_limit: timedelta) -> float:
     return (_hourly(driver) + executors * _hourly(executor)) * (time_limit / _HOUR)
 
 
-def used_batch_cost(milli_dcu_seconds: int, shuffle_gb_seconds: int, *, premium: bool) -> float:
+def used_batch_cost(milli_dcu_seconds: int, shuffle_gb_seconds: int, premium: bool) -> float:
     compute = milli_dcu_seconds / 1000 * _dcu_price(premium)
     return (compute + shuffle_gb_seconds * _PER_SHUFFLE_GB_HOUR) / _HOUR.total_seconds()
 

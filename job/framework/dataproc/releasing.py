@@ -8,27 +8,21 @@ from infra.model.schedules import Schedule
 from infra.model.settings import Settings
 from job.framework import storage
 from job.framework.cli.selection import with_bigquery_names
+from job.framework.dataproc import schedules
 from job.framework.dataproc.bundle import Bundle
+from job.framework.dataproc.checks import label_findings, request_findings
 from job.framework.dataproc.findings import Checklist, Finding, misuse, tell, warning
 from job.framework.dataproc.options import SubmitOptions
-from job.framework.dataproc.releases import (
-    MAX_BYTES,
-    Release,
-    make_current,
-    newest_release,
-    options_digest,
-    stack_digest,
-)
 from job.framework.dataproc.report import BRIEF_OPTION
-from job.framework.dataproc.request import Submission, label_findings
-from job.framework.dataproc.schedules import scheduled
-from job.framework.dataproc.submission import find_bundle, request_findings, sign_in
+from job.framework.dataproc.request import Submission
+from job.framework.dataproc.submission import find_bundle, sign_in
 from job.framework.errors import JobError, UsageError
 from job.framework.graph import require_no_cycle
 from job.framework.options import DATE_IN_PATH
 from job.framework.storage.search import find_files
 
-_REFUSED = "Nothing was released"
+# A workflow holds a release's bytes, then its parsed form, within 512 KB of variables.
+_MAX_BYTES = 200_000
 _WORKFLOW_LABELS = ("schedule", "day")
 
 
@@ -44,8 +38,8 @@ def release(how: SubmitOptions, settings: Settings) -> None:
     current = earlier = None
     if online and bundle:
         with checks.step():
-            current = newest_release(settings)
-            earlier = newest_release(settings, bundle.hash) if how.bundle else None
+            current = schedules.newest_release(settings)
+            earlier = schedules.newest_release(settings, bundle.hash) if how.bundle else None
     submissions: list[Submission] = []
     if earlier and earlier.fits_the_stack(settings):
         # The checkout, with its newer graph and options, is what a rollback gets away from.
@@ -55,14 +49,14 @@ def release(how: SubmitOptions, settings: Settings) -> None:
         new, submissions = _plan(how, bundle, settings, checks)
     if online and bundle:
         _check_live(bundle, submissions, settings, checks)
-    checks.enforce(_REFUSED)
+    checks.enforce("Nothing was released")
     for schedule, submission in zip(settings.schedules, submissions, strict=False):
         names = ", ".join(options.pipeline.name for options in submission.selection.runs)
         tell(f"{schedule.name} builds {names}. {submission.limits()}")
     if online and bundle:
         bundle.publish(str(settings.bundles))
         if new != current:
-            make_current(new, settings)
+            schedules.make_current(new, settings)
         tell(f"The schedules of {settings.environment} now run bundle {new.bundle}.")
         if current and current.bundle != new.bundle:
             tell(f"To go back: python -m job.submit --release --bundle {current.bundle}")
@@ -73,7 +67,7 @@ def release(how: SubmitOptions, settings: Settings) -> None:
 
 def _plan(
     how: SubmitOptions, bundle: Bundle | None, settings: Settings, checks: Checklist
-) -> tuple[Release, list[Submission]]:
+) -> tuple[schedules.Release, list[Submission]]:
     with checks.step():
         require_no_cycle()
     if bundle and not bundle.knows(BRIEF_OPTION):
@@ -84,12 +78,14 @@ def _plan(
             submission = _submission(schedule, how, bundle, settings)
             findings = [*request_findings(submission), *_findings(schedule, submission)]
             checks.add(*(replace(each, text=f"{schedule.name}: {each.text}") for each in findings))
-            options = options_digest(schedule, settings)
+            options = schedules.options_digest(schedule, settings)
             entries[schedule.name] = {"batch": submission.request(), "options": options}
             submissions.append(submission)
     bundle_hash = submissions[0].bundle_hash if submissions else ""
-    new = Release(bundle=bundle_hash, stack=stack_digest(settings), schedules=entries)
-    if len(new.to_bytes()) > MAX_BYTES:
+    new = schedules.Release(
+        bundle=bundle_hash, stack=schedules.stack_digest(settings), schedules=entries
+    )
+    if len(new.to_bytes()) > _MAX_BYTES:
         checks.add(misuse("The schedules' options are too long for a workflow. Name fewer paths."))
     return new, submissions
 
@@ -97,7 +93,7 @@ def _plan(
 def _submission(
     schedule: Schedule, how: SubmitOptions, bundle: Bundle | None, settings: Settings
 ) -> Submission:
-    own, selection = scheduled(schedule, settings.environment)
+    own, selection = schedules.scheduled(schedule, settings.environment)
     return Submission(
         how=replace(own, publish_only=True, bundle=how.bundle),
         selection=with_bigquery_names(selection, lambda: settings),
@@ -123,7 +119,7 @@ def _check_live(
     from job.framework.dataproc.live_checks import table_problems
 
     tables = {
-        f"{settings.project}.{settings.dataset}.{table.name}": table
+        f"{settings.dataset_id}.{table.name}": table
         for pipeline in bundle.pipelines
         for table in bundle.tables(pipeline)
     }

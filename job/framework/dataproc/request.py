@@ -6,27 +6,18 @@ They are plain dictionaries so that a dry run need not import Google's client, w
 import hashlib
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from pathlib import PurePosixPath
 from typing import Any
 
 from infra.model.settings import Settings
 from job.framework import storage
 from job.framework.cli.arguments import to_arguments
-from job.framework.dataproc.bundle import MAIN, ZIP, Bundle, hash_in
-from job.framework.dataproc.findings import Finding, misuse
+from job.framework.dataproc import properties as spark
+from job.framework.dataproc.bundle import MAIN, ZIP, Bundle
 from job.framework.dataproc.options import LONGEST_LIMIT, SubmitOptions
-from job.framework.dataproc.properties import (
-    MAX_EXECUTORS,
-    batch_properties,
-    cluster_cost,
-    cluster_properties,
-    dollars,
-    executor_range,
-    node,
-    worst_batch_cost,
-)
 from job.framework.dataproc.report import REPORT_OPTION
 from job.framework.dataproc.uploads import Uploads
 from job.framework.options import RunOptions, Selection, new_run_id
@@ -37,10 +28,7 @@ CLUSTER_START_ALLOWANCE = timedelta(minutes=20)
 CLUSTER_IDLE_LIMIT = timedelta(minutes=5)  # the least that Dataproc takes
 CLUSTER_NODE_CORES, CLUSTER_NODE_DISK_GB = 4, 100
 _MAX_RUN_ID = 51  # an ephemeral cluster takes its run's id as its name
-_MAX_LABEL = 63
-_MAX_LABELS = 32
-_LABEL_KEY = re.compile(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?")
-_LABEL_VALUE = re.compile(r"([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?")
+MAX_LABEL = 63
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +58,7 @@ class Submission:
 
     @property
     def bundle_hash(self) -> str:
-        return self.bundle.hash if self.bundle else hash_in(self.how.bundle or "")
+        return self.bundle.hash if self.bundle else PurePosixPath(self.how.bundle or "").name
 
     @property
     def bundle_folder(self) -> str:
@@ -89,10 +77,10 @@ class Submission:
         how = self.how
         given = ({} if how.verbose else {"spark.log.level": "WARN"}) | dict(how.property)
         if how.ephemeral_cluster:  # its workers are paid for, and a cap would leave some idle
-            return cluster_properties(given, cores=how.workers * CLUSTER_NODE_CORES)
+            return spark.cluster_properties(given, cores=how.workers * CLUSTER_NODE_CORES)
         if how.cluster:
-            return cluster_properties({MAX_EXECUTORS: str(how.max_executors), **given})
-        return batch_properties(self.settings.runtime, how.max_executors, given)
+            return spark.cluster_properties({spark.MAX_EXECUTORS: str(how.max_executors), **given})
+        return spark.batch_properties(self.settings.runtime, how.max_executors, given)
 
     @property
     def engine_setup(self) -> str:
@@ -129,7 +117,7 @@ class Submission:
             arguments.append(f"--source-dataset={options.dataset}")
         if options.uses_sample:
             arguments.append("--is-sample")
-        return self.bundle.without_needless(arguments) if self.bundle else arguments
+        return self.bundle.without_unknown_waivers(arguments) if self.bundle else arguments
 
     def request(self) -> Json:
         """The Batch, or the Job for a cluster."""
@@ -177,8 +165,8 @@ class Submission:
         # The premium tier and runtime 4 draw on other quotas.
         if self.cluster or "premium" in properties.values() or self.settings.runtime.major >= 4:
             return {}
-        driver, executor = node(properties, "driver"), node(properties, "executor")
-        executors, _ = executor_range(properties)
+        driver, executor = spark.node(properties, "driver"), spark.node(properties, "executor")
+        executors, _ = spark.executor_range(properties)
         return {
             "CPUS": driver.cores + executors * executor.cores,
             "DISKS_TOTAL_GB": driver.disk_gib + executors * executor.disk_gib,
@@ -191,11 +179,11 @@ class Submission:
             return f"At most {minutes}, on a cluster that is billed anyway."
         if self.how.ephemeral_cluster:
             size = f"{self.how.workers} workers"
-            worst = cluster_cost(self.how.workers, self._cluster_lifetime)
+            worst = spark.cluster_cost(self.how.workers, self._cluster_lifetime)
         else:
-            size = f"{executor_range(self.properties)[1]} executors"
-            worst = worst_batch_cost(self.properties, limit)
-        line = f"At most {size} for {minutes}: about {dollars(worst)} at worst."
+            size = f"{spark.executor_range(self.properties)[1]} executors"
+            worst = spark.worst_batch_cost(self.properties, limit)
+        line = f"At most {size} for {minutes}: about {spark.dollars(worst)} at worst."
         if quota := self.quota_needed():
             cpus, disk = quota["CPUS"], quota["DISKS_TOTAL_GB"]
             line += f" It starts on {cpus:,.0f} vCPUs and {disk:,.0f} GB of disk quota."
@@ -272,23 +260,7 @@ def batch_id(pipeline: str) -> str:
 
 
 def own_labels(stack: Mapping[str, str], pipeline: str, bundle: str) -> dict[str, str]:
-    return {**stack, "pipeline": _slug(pipeline, _MAX_LABEL), "bundle": bundle}
-
-
-def label_findings(own: Mapping[str, str], given: Mapping[str, str]) -> Iterator[Finding]:
-    for key in sorted(own.keys() & given.keys()):
-        yield misuse(f"The label {key} is set for you; give --label another key.")
-    labels = {**given, **own}
-    if len(labels) > _MAX_LABELS:
-        yield misuse(f"{len(labels)} labels, but Dataproc takes {_MAX_LABELS}; drop some.")
-    for key, value in labels.items():
-        valid = _LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)
-        if not valid or key.startswith("goog-"):
-            yield misuse(
-                f"Dataproc would refuse the label {key}={value}. Use at most {_MAX_LABEL} "
-                "lower-case letters, digits and inner hyphens; a key starts with a letter, "
-                "and not with goog-."
-            )
+    return {**stack, "pipeline": _slug(pipeline, MAX_LABEL), "bundle": bundle}
 
 
 def _slug(text: str, length: int) -> str:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from importlib import metadata
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
@@ -23,8 +23,10 @@ _NEVER_NEEDED = re.compile(r"^job/samples/|/__pycache__(/|$)|~$")
 _HIDDEN = "it is hidden; take the dot out of its path"
 # Whatever git says: an installed copy or an uploaded workspace may have lost the rules.
 _KEY_STORES = {".p12", ".pfx", ".jks"}
-_CREDENTIAL = re.compile(
-    rb'-{5}BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-{5}(\s|\\n)+[\w+/:-]{8}|"refresh_token"\s*:\s*"[^"]{20}'
+# Two patterns, since a search is many times faster for one that begins with fixed text.
+_CREDENTIALS = (
+    re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-{5}(\s|\\n)+[\w+/:-]{8}"),
+    re.compile(rb'"refresh_token"\s*:\s*"[^"]{20}'),
 )
 _ALWAYS_THERE = {*sys.stdlib_module_names, "job", "infra", "pyspark"}
 
@@ -52,14 +54,11 @@ def project_files() -> tuple[dict[str, bytes], dict[str, str]]:
             left_out[name] = "git ignores it; if it is no secret, take it out of .gitignore"
         elif path.is_file():
             content = path.read_bytes()
-            if path.suffix in _KEY_STORES or _CREDENTIAL.search(content):
+            if path.suffix in _KEY_STORES or any(x.search(content) for x in _CREDENTIALS):
                 left_out[name] = "it holds a credential; keep that in Secret Manager"
                 continue
             files[name] = content
-            if name.startswith("infra/"):  # with what the tables import from there
-                pending += [
-                    file for file in _imported_files(name, content) if file.startswith("infra/")
-                ]
+            pending += [x for x in _imported_files(name, content) if x.startswith("infra/")]
     return files, left_out
 
 
@@ -68,16 +67,13 @@ def left_out_findings(
 ) -> Iterator[Finding]:
     if not left_out:
         return
-    own = {name: code for name, code in files.items() if not name.startswith("job/framework/")}
-    code = {name: code for name, code in own.items() if name.endswith(".py")}
+    code = {name: content for name, content in files.items() if _is_users_code(name)}
     needed = {file for name in code for file in _imported_files(name, code[name])}
     needed |= {f"job/pipelines/{name}.{kind}" for name in pipelines for kind in ("py", "sql")}
     for name, reason in sorted(left_out.items()):
         if name in needed:
             yield problem(f"The run needs {name}, which is not bundled: {reason}.")
-        elif reason != _HIDDEN or any(
-            os.fsencode(Path(name).name) in each for each in code.values()
-        ):
+        elif reason != _HIDDEN or os.fsencode(Path(name).name) in b"".join(code.values()):
             yield warning(f"{name} is not bundled: {reason}.")
 
 
@@ -103,30 +99,35 @@ def _ignored_by_git() -> set[str]:
 
 
 def import_findings(files: Mapping[str, bytes], locked: Collection[str]) -> Iterator[Finding]:
-    """A library that merely happens to be installed here would be missed only on Dataproc."""
-    imported = {
-        (name, module.partition(".")[0])
-        for name, code in files.items()
-        if name.startswith("job/pipelines/") and name.endswith(".py")
-        for module in _imports(code)
-    }
+    """A module that merely happens to be found here would be missed only on Dataproc."""
+    imported = {(name, x.partition(".")[0]) for name in files for x in _imports(name, files[name])}
     others = sorted((name, top) for name, top in imported if top not in _ALWAYS_THERE)
     providers = metadata.packages_distributions() if others else {}
     for name, top in others:
         libraries = {canonicalize_name(library) for library in providers.get(top, ())}
+        lack = f"{name} imports {top}, which Dataproc would lack."
         if libraries and libraries.isdisjoint({*IN_THE_RUNTIME, *locked}):
-            yield problem(
-                f"{name} imports {top}, which Dataproc would lack. Add {min(libraries)} under "
-                f"[{CATEGORY}] in Pipfile, and run: {LOCK}"
-            )
+            add = f"Add {min(libraries)} under [{CATEGORY}] in Pipfile"
+            yield problem(f"{lack} {add}, and run: {LOCK}")
+        elif not libraries and ((ROOT / f"{top}.py").exists() or any(ROOT.glob(f"{top}/*.py"))):
+            yield problem(f"{lack} Move it into job/pipelines, under a name that starts with _.")
+
+
+def _is_users_code(name: str) -> bool:
+    return name.endswith(".py") and not name.startswith(("job/framework/", "infra/model/"))
 
 
 def _imported_files(name: str, code: bytes) -> Iterator[str]:
-    for module in _imports(code, package=Path(name).parent.as_posix().replace("/", ".")):
-        yield from (module.replace(".", "/") + ending for ending in (".py", "/__init__.py"))
+    """Those that would hold the modules, with the packages above them."""
+    for module in _imports(name, code):
+        path = PurePosixPath(*module.split("."))
+        yield from (f"{path}.py", *(f"{each}/__init__.py" for each in (path, *path.parents[:-1])))
 
 
-def _imports(code: bytes, package: str = "job.pipelines") -> Iterator[str]:
+def _imports(name: str, code: bytes) -> Iterator[str]:
+    if not _is_users_code(name):
+        return
+    package = name.rpartition("/")[0].replace("/", ".")
     try:
         tree = ast.parse(code)
     except SyntaxError:  # reported by whatever needs the module

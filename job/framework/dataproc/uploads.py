@@ -2,9 +2,8 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -55,19 +54,6 @@ def upload(copies: Mapping[str, StoredFile]) -> None:
         pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C need not wait
 
 
-@contextmanager
-def unless_stored(target: str) -> Iterator[None]:
-    """Submitters may not overwrite, so a retry or a colleague's upload makes a write fail.
-
-    The address holds the content's hash: whatever has arrived there is right.
-    """
-    try:
-        yield
-    except JobError:
-        if not storage.stat(target):
-            raise
-
-
 def _copies(files: Sequence[StoredFile], root: str) -> tuple[str, dict[str, StoredFile]]:
     names = [uploaded_name(number, len(files), file.path) for number, file in enumerate(files, 1)]
     whole = hashlib.sha256()
@@ -79,7 +65,7 @@ def _copies(files: Sequence[StoredFile], root: str) -> tuple[str, dict[str, Stor
 
 
 def _upload(file: StoredFile, target: str) -> None:
-    with unless_stored(target), storage.open_write(target) as writer:
+    with storage.unless_stored(target), storage.open_write(target) as writer:
         with storage.open_read(file.path) as reader:
             shutil.copyfileobj(reader, writer)
         # Other content under this hash would be taken for the right one from then on.

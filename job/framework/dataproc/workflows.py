@@ -4,38 +4,20 @@ import datetime as dt
 import json
 import secrets
 from contextlib import suppress
-from dataclasses import asdict, dataclass
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from google.api_core.exceptions import NotFound
 
 from infra.model.schedules import Schedule
-from infra.model.settings import Settings
 from job.framework.cli.display import print_table
 from job.framework.dataproc.findings import tell
 from job.framework.dataproc.monitoring import next_steps, show_run
-from job.framework.dataproc.releases import Release, newest_release
-from job.framework.dataproc.runs import SUBMITTER, Batches, Clients, polls
+from job.framework.dataproc.runs import SUBMITTER, Clients, polls
+from job.framework.dataproc.schedules import Release, newest_release
 from job.framework.errors import JobError, UsageError
 from job.framework.google_cloud import google_errors
 from job.framework.terminal import one_line, printable
-
-_GOING = ("ACTIVE", "QUEUED")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Status:
-    name: str
-    state: str
-    """Cloud Scheduler's, such as ENABLED or PAUSED, or NOT_DEPLOYED."""
-    next: str | None
-    last_started: str | None
-    last_result: str | None
-    """RUNNING, SUCCEEDED, FAILED, CANCELLED, or YIELDED to the run before it."""
-    last_message: str | None
-    bundle: str | None
-    notes: list[str]
 
 
 def list_schedules(clients: Clients, *, as_json: bool) -> None:
@@ -44,17 +26,16 @@ def list_schedules(clients: Clients, *, as_json: bool) -> None:
     with google_errors("look up the schedules", needs=SUBMITTER):
         statuses = [_status(clients, each, release) for each in settings.schedules]
     if as_json:
-        print(json.dumps([asdict(status) for status in statuses]))
-        return
-    if not statuses:
+        print(json.dumps(statuses))
+    elif statuses:
+        header = ("SCHEDULE", "LAST RESULT", "STARTED", "NEXT", "TIME ZONE", "RELEASE")
+        print_table(header, map(_cells, statuses, settings.schedules))
+        for status in statuses:
+            told = [] if status["last_result"] == "SUCCEEDED" else [status["last_message"]]
+            for note in filter(None, [*told, *status["notes"]]):
+                print(printable(f"{status['name']}: {note}"))
+    else:
         tell(f"{settings.environment} has no schedules in settings.toml.")
-        return
-    header = ("SCHEDULE", "LAST RESULT", "STARTED", "NEXT", "TIME ZONE", "RELEASE")
-    print_table(header, map(_cells, statuses, settings.schedules))
-    for status in statuses:
-        told = [] if status.last_result == "SUCCEEDED" else [status.last_message]
-        for note in filter(None, [*told, *status.notes]):
-            print(printable(f"{status.name}: {note}"))
 
 
 def start_schedule(
@@ -62,24 +43,30 @@ def start_schedule(
 ) -> None:
     """Through its workflow, so that it runs the release, yields and alerts as any other turn."""
     settings = clients.settings
-    schedule = _named(name, settings)
-    now = dt.datetime.now(ZoneInfo(schedule.time_zone))
+    schedules = {each.name: each for each in settings.schedules}
+    if name not in schedules:
+        raise UsageError(
+            f"{settings.environment} has no schedule {one_line(name)}. "
+            f"settings.toml holds: {', '.join(schedules) or 'none'}."
+        )
+    workflow = settings.workflow(schedules[name])
+    now = dt.datetime.now(ZoneInfo(schedules[name].time_zone))
     # Chosen here, so that a repeated request means the same batch.
     stamp = f"{now:%Y%m%d-%H%M}-{secrets.token_hex(2)}"
-    run_id = f"{settings.workflow(schedule)}-{stamp}"
+    run_id, path = f"{workflow}-{stamp}", f"v1/{clients.parent}/workflows/{workflow}/executions"
     body = {"argument": json.dumps({"stamp": stamp, "day": str(day or now.date())})}
     with google_errors(f"start {name}", needs=SUBMITTER):
         try:
-            execution = clients.rest("workflowexecutions", _executions(schedule, settings), body)
+            execution = clients.rest("workflowexecutions", path, body)
         except NotFound:
             raise JobError(f"The schedule {name} is not deployed. Run `cdktf deploy`.") from None
         for _ in polls():
             execution = clients.rest("workflowexecutions", f"v1/{execution['name']}")
             with suppress(NotFound):
-                Batches(clients).get(run_id)
+                clients.get(run_id)
                 break
-            if execution["state"] not in _GOING:
-                raise JobError(_ending(execution)[1] or f"The workflow was {execution['state']}.")
+            if (ending := _ending(execution))[0] != "RUNNING":
+                raise JobError(ending[1] or f"The workflow was {execution['state']}.")
     tell(f"Started {run_id}")
     if wait:
         show_run(clients, run_id, as_json=as_json)
@@ -88,23 +75,12 @@ def start_schedule(
         print(json.dumps({"id": run_id}) if as_json else run_id)
 
 
-def _named(name: str, settings: Settings) -> Schedule:
-    schedules = {each.name: each for each in settings.schedules}
-    if name not in schedules:
-        raise UsageError(
-            f"{settings.environment} has no schedule {one_line(name)}. "
-            f"settings.toml holds: {', '.join(schedules) or 'none'}."
-        )
-    return schedules[name]
-
-
-def _status(clients: Clients, schedule: Schedule, release: Release | None) -> Status:
-    settings = clients.settings
+def _status(clients: Clients, schedule: Schedule, release: Release | None) -> dict[str, Any]:
+    name, last = clients.settings.workflow(schedule), dict[str, Any]()
     job: dict[str, Any] = {"state": "NOT_DEPLOYED"}
-    last: dict[str, Any] = {}
     with suppress(NotFound):
-        job = clients.rest("cloudscheduler", _path("jobs", schedule, settings))
-        newest = f"{_executions(schedule, settings)}?view=FULL&pageSize=1"
+        job = clients.rest("cloudscheduler", f"v1/{clients.parent}/jobs/{name}")
+        newest = f"v1/{clients.parent}/workflows/{name}/executions?view=FULL&pageSize=1"
         last = next(iter(clients.rest("workflowexecutions", newest).get("executions", ())), {})
     notes = []
     deployed = (job.get("schedule"), job.get("timeZone"), job["state"] == "PAUSED")
@@ -113,50 +89,42 @@ def _status(clients: Clients, schedule: Schedule, release: Release | None) -> St
     release = release if release and schedule.name in release.schedules else None
     if not release:
         notes.append("It has no release. Run `python -m job.submit --release`.")
-    elif not release.is_up_to_date(schedule, settings):
+    elif not release.is_up_to_date(schedule, clients.settings):
         notes.append("Its release was made with other settings than these.")
     result, message = _ending(last) if last else (None, None)
-    return Status(
-        name=schedule.name,
-        state=job["state"],
-        next=job.get("scheduleTime") if job["state"] == "ENABLED" else None,
-        last_started=last.get("startTime"),
-        last_result=result,
-        last_message=message,
-        bundle=release.bundle if release else None,
-        notes=notes,
-    )
+    return {
+        "name": schedule.name,
+        "state": job["state"],
+        "next": job.get("scheduleTime") if job["state"] == "ENABLED" else None,
+        "last_started": last.get("startTime"),
+        "last_result": result,
+        "last_message": message,
+        "bundle": release.bundle if release else None,
+        "notes": notes,
+    }
 
 
 def _ending(execution: dict[str, Any]) -> tuple[str, str | None]:
+    """RUNNING, SUCCEEDED, FAILED, CANCELLED or YIELDED, and the workflow's message."""
     if execution["state"] == "SUCCEEDED":
         result = json.loads(execution["result"])
         return result["state"], result["message"]
-    if execution["state"] in _GOING:
+    if execution["state"] in ("ACTIVE", "QUEUED"):
         return "RUNNING", None
     raised = json.loads(execution.get("error", {}).get("payload") or "null")
     return execution["state"], raised.get("message") if isinstance(raised, dict) else raised
 
 
-def _cells(status: Status, schedule: Schedule) -> tuple[str, ...]:
+def _cells(status: dict[str, Any], schedule: Schedule) -> tuple[str, ...]:
     def local(moment: str | None) -> str:
         zone = ZoneInfo(schedule.time_zone)
         return f"{dt.datetime.fromisoformat(moment).astimezone(zone):%F %H:%M}" if moment else ""
 
     return (
-        status.name,
-        status.last_result or "none yet",
-        local(status.last_started),
-        local(status.next) or status.state.lower().replace("_", " "),
+        schedule.name,
+        status["last_result"] or "none yet",
+        local(status["last_started"]),
+        local(status["next"]) or status["state"].lower().replace("_", " "),
         schedule.time_zone,
-        status.bundle or "none",
+        status["bundle"] or "none",
     )
-
-
-def _executions(schedule: Schedule, settings: Settings) -> str:
-    return f"{_path('workflows', schedule, settings)}/executions"
-
-
-def _path(kind: str, schedule: Schedule, settings: Settings) -> str:
-    place = f"projects/{settings.project}/locations/{settings.region}"
-    return f"v1/{place}/{kind}/{settings.workflow(schedule)}"

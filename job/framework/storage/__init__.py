@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import base64
+import os
 import re
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from job.framework.errors import JobError
 from job.framework.storage.backend import Backend
 from job.framework.storage.backend import StoredFile as StoredFile
 from job.framework.storage.local import LocalFiles, work_folder
@@ -67,6 +68,24 @@ def write_bytes(path: str, content: bytes) -> None:
     backend(path).write_bytes(path, content)
 
 
+def write_once(path: str, content: bytes) -> None:
+    with unless_stored(path):
+        write_bytes(path, content)
+
+
+@contextmanager
+def unless_stored(path: str) -> Iterator[None]:
+    """For a path that holds its content's hash, where whatever has arrived is right.
+
+    Submitters may not overwrite, so a retry or a colleague's upload makes their write fail.
+    """
+    try:
+        yield
+    except JobError:
+        if not stat(path):
+            raise
+
+
 def copy(source: str, target: str) -> None:
     with open_read(source) as reader, open_write(target) as writer:
         shutil.copyfileobj(reader, writer, 8 << 20)
@@ -96,7 +115,7 @@ def scratch_folder(root: str) -> Iterator[str]:
         with work_folder(Path(root).resolve()) as folder:
             yield str(folder)
         return
-    remote = join(root, uuid.uuid4().hex)
+    remote = join(root, os.urandom(16).hex())
     try:
         yield remote
     finally:

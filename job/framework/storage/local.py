@@ -6,7 +6,6 @@ import glob
 import os
 import shutil
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -77,7 +76,7 @@ class LocalFiles:
             if parent.name.startswith(_WORK_PREFIX):
                 parent.stat()
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{uuid.uuid4().hex}")
+        draft = target.with_name(f".{os.urandom(16).hex()}")
         with _naming_a_full_scratch(target):
             draft.write_bytes(content)
         draft.replace(target)
@@ -122,6 +121,13 @@ def work_folder(parent: Path) -> Iterator[Path]:
         yield folder
 
 
+def scratch_is_full(cause: str | None) -> str:
+    return (
+        f"Cannot write to the scratch folder: {cause}. Nothing was published.\n"
+        "Free some space, or give job.run another folder with --scratch."
+    )
+
+
 @contextmanager
 def _naming_a_full_scratch(path: Path) -> Iterator[None]:
     try:
@@ -130,10 +136,7 @@ def _naming_a_full_scratch(path: Path) -> Iterator[None]:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         if not (is_full and any(each.name.startswith(_WORK_PREFIX) for each in path.parents)):
             raise
-        raise JobError(
-            f"Cannot write to the scratch folder: {error.strerror}. Nothing was published.\n"
-            "Free some space, or give job.run another folder with --scratch."
-        ) from None
+        raise JobError(scratch_is_full(error.strerror)) from None
 
 
 def _raise(error: OSError) -> None:

@@ -17,7 +17,7 @@ from job.framework.storage.provenance import Provenance
 # Hidden and unfinished files, and the lock file of an open spreadsheet.
 _SKIPPED_PREFIXES = ("_", ".", "~$")
 _SKIPPED_ENDINGS = ("thumbs.db", "desktop.ini", ".duckdb", ".duckdb.wal")
-_REJECTS_FILE = re.compile(r".+-\d{8}-\d{6}-[0-9a-f]{6}(-\d{8})?\.jsonl")
+_REJECTS_FILE = re.compile(r".+-\d{8}-\d{6}-[0-9a-f]{6}(-\d{8})?(-checks)?\.jsonl")
 _UPLOADED = re.compile(r"gs://[^/]+/uploads/[0-9a-f]{20}/\d+/(.*)", re.DOTALL)
 _ESCAPED_IN_UPLOADS = re.compile("[%\x00-\x1f\x7f-\x9f\ud800-\udfff]|^/|(?<![^/])[_.~]")
 # What systems and other programs leave beside data. Skipping these is not worth a mention.

@@ -1,5 +1,5 @@
 import time
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 
 import pytest
@@ -7,8 +7,11 @@ import pytest
 from infra.model.settings import load_settings
 from job import batches as batches_command
 from job import submit as submit_command
-from job.framework.cli.command import exit_status
-from tests.framework.dataproc.harness import Outcome, reports_success
+from job.framework.dataproc import submission
+from job.framework.dataproc.contracts import contract_findings
+from job.framework.dataproc.sources import project_files
+from job.framework.project import load_pipeline
+from tests.framework.dataproc.harness import in_this_process, reports_success
 
 
 @pytest.fixture
@@ -46,16 +49,25 @@ def clock(monkeypatch):
     return clock
 
 
-@pytest.fixture
-def call(settings, clock, capsys):
-    def call(main, *arguments):
-        try:
-            status = exit_status(lambda: main([str(argument) for argument in arguments]))
-        except SystemExit as usage:
-            status = usage.code
-        return Outcome(status, *capsys.readouterr())
+@cache
+def unchanged_contracts(names, jars):
+    return list(contract_findings(list(map(load_pipeline, names)), jars))
 
-    return call
+
+unchanged_files = cache(project_files)
+
+
+@pytest.fixture
+def call(settings, clock, capsys, monkeypatch):
+    """In this process, whose project never changes: it is gathered and checked only once."""
+    monkeypatch.setattr(submission, "project_files", unchanged_files)
+    monkeypatch.setattr(
+        submission,
+        "contract_findings",
+        lambda pipelines, jars: unchanged_contracts(tuple(x.name for x in pipelines), tuple(jars)),
+    )
+
+    return partial(in_this_process, capsys)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import sys
 import zipfile
 from dataclasses import dataclass
 
+from job.framework.cli.command import exit_status
 from job.framework.dataproc.report import Report, write_report
 from job.framework.summary import Counts, Summary
 from tests.project import code, copy_project
@@ -62,6 +63,15 @@ def command(module, *arguments, cwd, **environment):
     process = start(module, *arguments, cwd=cwd, **environment)
     out, err = process.communicate(timeout=600)
     return Outcome(process.returncode, out, err)
+
+
+def in_this_process(capsys, main, *arguments):
+    """A command's `main`, which spares the second that its imports take."""
+    try:
+        status = exit_status(lambda: main([str(argument) for argument in arguments]))
+    except SystemExit as usage:
+        status = usage.code
+    return Outcome(status, *capsys.readouterr())
 
 
 def rewrite_daily_prices(folder, imports, symbol):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.infra.synthesis import synthesize
+from tests.infra.synthesis import synthesize_once
 
 pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 
@@ -65,7 +65,7 @@ def test_the_stack_declares_and_permits_all_that_a_request_names(
     dry_run, configure, lines, flags, machine_role, apis
 ):
     settings = configure(*lines, 'submitters = ["user:someone@example.com"]')
-    stack, values = synthesize(settings), named_values(dry_run("--json", *flags).json())
+    stack, values = synthesize_once(settings), named_values(dry_run("--json", *flags).json())
     fields, resources = dict(values), declared(stack)
     buckets = {bucket["name"] for bucket in stack.resources("google_storage_bucket")}
     roles = stack.roles(f"serviceAccount:{fields['serviceAccount']}")
@@ -93,6 +93,6 @@ def test_the_stack_declares_and_permits_all_that_a_request_names(
 
 def test_the_history_server_reads_where_a_cluster_job_logs(dry_run, settings):
     properties = dry_run("--json", "--cluster=shared").json()["pysparkJob"]["properties"]
-    (server,) = synthesize(settings).resources("google_dataproc_cluster")
+    (server,) = synthesize_once(settings).resources("google_dataproc_cluster")
     pattern = re.search(r'logDirectory": "(.*?)"', json.dumps(server))[1]
     assert re.fullmatch(pattern.replace("*", "[^/]+"), properties["spark.eventLog.dir"])

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from job import submit as submit_command
-from job.framework.dataproc import releases
+from job.framework.dataproc import schedules
 from job.framework.dataproc.schedules import schedule_faults
 from job.framework.dataproc.sources import project_files
 from tests.project.tables import CITY_COUNTS, DAILY_PRICES, SQUAD_STAT
@@ -22,16 +22,14 @@ def schedule(run, name="nightly"):
 
 
 @pytest.fixture
-def release(call, cloud, bigquery, monkeypatch):
-    """The contracts have tests of their own, and take most of a release's time."""
-    monkeypatch.setattr("job.framework.dataproc.submission.contract_findings", lambda *_: [])
+def release(call, cloud, bigquery):
     for table in (DAILY_PRICES, SQUAD_STAT, CITY_COUNTS):
         bigquery.deploy(table)
     return partial(call, submit_command.main, "--release")
 
 
 @pytest.fixture
-def edit_the_code(monkeypatch):
+def edit_the_code(call, monkeypatch):
     files, left_out = project_files()
     edited = files | {"job/pipelines/_new.py": b""}
     target = "job.framework.dataproc.submission.project_files"
@@ -60,20 +58,20 @@ def test_a_rollback_restores_the_release_whatever_the_checkout_says(
 ):
     settings = configure(*PRICES, *schedule("daily_prices"))
     first = release().out.strip()
-    before = releases.newest_release(settings)
+    before = schedules.newest_release(settings)
     edit_the_code()
     configure(*PRICES, *schedule("--all"))
     assert f"To go back: python -m job.submit --release --bundle {first}" in release().err
-    assert releases.newest_release(settings).bundle != first
+    assert schedules.newest_release(settings).bundle != first
 
     configure(*schedule("a_pipeline_since_broken"))
     assert release("--bundle", first).status == 0
-    assert releases.newest_release(settings) == before
+    assert schedules.newest_release(settings) == before
 
     # The old Batch names a history server that the stack no longer has.
     configure("history_server = false", *PRICES, *schedule("daily_prices"))
     assert release("--bundle", first).status == 0
-    batch = releases.newest_release(settings).schedules["nightly"]["batch"]
+    batch = schedules.newest_release(settings).schedules["nightly"]["batch"]
     assert "peripheralsConfig" not in batch["environmentConfig"]
     assert batch["labels"]["bundle"] == first
 
@@ -90,14 +88,14 @@ def test_the_whole_graph_is_held_against_the_live_tables(release, configure, big
 
 def test_a_release_that_loses_a_race_says_so(release, configure, storage, monkeypatch):
     settings = configure(*PRICES, *schedule("daily_prices"))
-    to_bytes = releases.Release.to_bytes
+    to_bytes = schedules.Release.to_bytes
 
     def raced(self):
         if storage.names(str(settings.bundles)):
             storage.put(f"{settings.releases}/99999999-{'0' * 20}-00000000.json", "{}")
         return to_bytes(self)
 
-    monkeypatch.setattr(releases.Release, "to_bytes", raced)
+    monkeypatch.setattr(schedules.Release, "to_bytes", raced)
     assert "was released at the same moment" in release().err
 
 
@@ -119,6 +117,7 @@ def test_a_release_of_a_newer_format_is_not_replaced(release, configure, storage
         ("--all --allow-loss", PRICES, "--allow-loss has no place in a schedule"),
         ("--all --cluster big", PRICES, "--cluster has no place in a schedule"),
         ("daily_prices", (*PRICES, 'date = "2026-01-01"'), "would always have the same date"),
+        ("daily_prices --input gs://b/in --rejects gs://b/in/bad", (), "read its own rejects"),
         ("daily_prices --to gs://b/x.parquet", PRICES, "could run only once"),
     ],
 )

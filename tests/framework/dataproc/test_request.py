@@ -8,7 +8,8 @@ from google.cloud import dataproc_v1 as api
 from hypothesis import given
 from hypothesis import strategies as st
 
-from job.framework.dataproc.request import batch_id, label_findings, own_labels
+from job.framework.dataproc.checks import label_findings
+from job.framework.dataproc.request import batch_id, own_labels
 
 TUNING = {
     "spark.default.parallelism": "40",
@@ -195,7 +196,9 @@ def test_the_sample_may_not_go_to_a_protected_table(dry_run, tmp_path):
 
 
 def test_saved_options_reach_the_batch(dry_run, configure):
-    configure("[dev.pipelines.squad_stat]", 'input = "gs://b/teams/"', "max-rejects = 3")
+    configure(
+        "[dev.pipelines.squad_stat]", 'input = "gs://b/teams/"', "max-rejects = 3", "missing = 0"
+    )
     arguments = dry_run("--json").json()["pysparkBatch"]["args"]
-    assert {"--input=gs://b/teams/", "--max-rejects=3"} <= set(arguments)
+    assert {"--input=gs://b/teams/", "--max-rejects=3", "--missing=0"} <= set(arguments)
     assert "--is-sample" not in arguments

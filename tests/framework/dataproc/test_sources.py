@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from job.framework.dataproc.sources import left_out_findings, project_files
+from job.framework.dataproc.sources import import_findings, left_out_findings, project_files
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 PEM = "-----BEGIN PRIVATE KEY-----\n" + "A" * 64 + "\n-----END PRIVATE KEY-----\n"
@@ -78,3 +78,20 @@ def test_a_linked_folder_and_a_hidden_file_that_code_names_are_not_dropped_unsai
     write(root, {"job/pipelines/a.py": "'.rates'", "job/.rates": "", "job/.DS_Store": ""})
     (root / "job/shared").symlink_to(tmp_path)
     assert [text.split()[1] for text in findings()] == ["job/.rates", "job/shared"]
+
+
+def test_a_module_of_infra_that_only_a_pipeline_imports_is_bundled(root):
+    shared = {"infra/rates/__init__.py": "", "infra/rates/euro.py": "from .. import units"}
+    shared |= {"infra/units.py": "", "job/pipelines/a.py": "import infra.rates.euro"}
+    write(root, shared | {"infra/unused.py": ""})
+    assert project_files()[0].keys() == {*shared, "job/submit.py", "infra/tables.py"}
+
+
+def test_an_import_that_only_this_machine_has_stops_it_from_any_module_of_the_users(root):
+    modules = {"job/pipelines/a.py": "import helpers, absent", "job/shared.py": "import mdurl"}
+    write(root, modules | {"helpers.py": "", "infra/tables.py": "import lib.x", "lib/x.py": ""})
+    assert [each.text.partition(",")[0] for each in import_findings(project_files()[0], ())] == [
+        "infra/tables.py imports lib",
+        "job/pipelines/a.py imports helpers",
+        "job/shared.py imports mdurl",
+    ]

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 import pytest
 
 from job.framework.dataproc.driver import Reporter
-from job.framework.dataproc.releases import Release, make_current, options_digest, stack_digest
+from job.framework.dataproc.schedules import Release, make_current, options_digest, stack_digest
 from job.framework.summary import Outcome
 from tests.framework.dataproc.harness import SUMMARY, reports_success, the_run
-from tests.infra.synthesis import synthesize
+from tests.infra.synthesis import synthesize_once
 
 pytestmark = [pytest.mark.cloud, pytest.mark.skipif(not shutil.which("node"), reason="needs Node")]
 
@@ -30,7 +30,7 @@ def schedule(configure, cloud, workflows):
             "[dev.schedules.nightly]",
             f'cron = "{cron}"\ntime_zone = "{time_zone}"',
         )
-        load(synthesize(settings), workflows)
+        load(synthesize_once(settings), workflows)
         if released:
             make_current(release_of(settings, released), settings)
         return settings

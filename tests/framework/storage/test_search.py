@@ -49,3 +49,9 @@ def test_what_is_skipped_for_its_name_is_told_unless_it_is_a_marker(found, path)
         rejects: "it holds a run's rejects",
     }
     assert "in/_late.csv" not in search([path, "in/_late.csv"]).skipped
+
+
+@pytest.mark.parametrize("ending", ["", "-20260101", "-checks", "-20260101-checks"])
+def test_the_rows_that_a_run_set_aside_are_no_input(found, tmp_path, ending):
+    write(tmp_path / f"in/rejects/orders-20260102-030405-0a1b2c{ending}.jsonl", "x")
+    assert found("in") == ["a.csv", "b.csv"]

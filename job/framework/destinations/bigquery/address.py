@@ -2,7 +2,6 @@
 
 import re
 
-from infra.model import Table
 from infra.model.settings import Settings
 from job.framework.errors import UsageError
 from job.framework.options import RunOptions
@@ -26,8 +25,4 @@ def resolve_table_id(options: RunOptions, settings: Settings) -> str:
             f"The sample may not go to BigQuery in {settings.environment}, where protect_data is "
             "on. Name your own files with --input."
         )
-    return f"{settings.project}.{named[1]}" if named else declared_table_id(table, settings)
-
-
-def declared_table_id(table: Table, settings: Settings) -> str:
-    return f"{settings.project}.{settings.dataset}.{table.name}"
+    return f"{settings.project}.{named[1]}" if named else f"{settings.dataset_id}.{table.name}"

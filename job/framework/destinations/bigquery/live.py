@@ -8,7 +8,6 @@ from google.cloud import bigquery
 
 from infra.model import Column, ColumnChange, Table, column_changes, declared_tables
 from infra.model.settings import Settings
-from job.framework.destinations.bigquery.address import declared_table_id
 from job.framework.destinations.bigquery.jobs import BRIEF_RETRY, REQUEST_SECONDS
 from job.framework.google_cloud import bigquery_client, explain, google_errors
 
@@ -25,7 +24,7 @@ def live_findings(settings: Settings) -> LiveReport:
     """Every way in which the environment's tables differ from their declarations."""
     report = LiveReport()
     for table in declared_tables():
-        table_id = declared_table_id(table, settings)
+        table_id = f"{settings.dataset_id}.{table.name}"
         with google_errors(f"check {table_id}"):
             try:
                 live = fetch_table(bigquery_client(table_id), table_id)

@@ -1,0 +1,126 @@
+"""The checks of a submission that ask Dataproc nothing: its places, options, bundle and inputs."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from job.framework import storage
+from job.framework.dataproc.findings import Checklist, Finding, misuse, not_made, problem, warning
+from job.framework.dataproc.jar_contents import image_scala, jar_findings, scala_findings
+from job.framework.dataproc.properties import batch_property_findings, cluster_property_findings
+from job.framework.dataproc.request import MAX_LABEL, Submission
+from job.framework.dataproc.schedules import selection_faults
+from job.framework.destinations.choice import require_valid_destination
+from job.framework.options import DATE_IN_PATH, RunOptions
+from job.framework.reading.plan import plan_inputs
+from job.framework.terminal import counted
+
+_MAX_LABELS = 32
+_LABEL_KEY = re.compile(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?")
+_LABEL_VALUE = re.compile(r"([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?")
+
+
+def request_findings(submission: Submission) -> list[Finding]:
+    checks = Checklist()
+    for options in submission.selection.runs:
+        checks.run(_place_findings(options))
+    checks.run(_bundle_findings(submission))
+    if submission.selection.runs or submission.selection.left_out:
+        checks.run(_request_findings(submission))
+    return checks.findings
+
+
+def _place_findings(options: RunOptions) -> Iterator[Finding]:
+    to, rejects = options.writing.to, options.reading.rejects
+    if rejects and not storage.is_remote(rejects):
+        yield misuse(f"--rejects {rejects} is out of Dataproc's reach. Use gs://.")
+    if options.source not in ("", "bigquery"):
+        yield misuse(f"--from {options.source} is out of Dataproc's reach. Use bigquery.")
+    if options.writing.to_bigquery or storage.is_remote(to):
+        require_valid_destination(options)
+    else:
+        yield misuse(
+            f"--to {to} is on this machine, out of Dataproc's reach. Use bigquery, or a gs:// file."
+        )
+
+
+def _bundle_findings(submission: Submission) -> Iterator[Finding]:
+    bundle, runtime = submission.bundle, submission.settings.runtime
+    if bundle is None:
+        return
+    if submission.selection.several and not bundle.knows("--pipeline-run"):
+        yield misuse(f"Bundle {bundle.hash} runs one pipeline at a time. Name one alone.")
+    for options in submission.selection.runs:
+        for option in bundle.unknown_options(submission.run_arguments(options), options.pipeline):
+            yield misuse(f"Bundle {bundle.hash} has no {option}. Drop it, or run another bundle.")
+    jars = list(bundle.jars.values())
+    yield from jar_findings(jars)
+    if submission.how.ephemeral_cluster:
+        image = runtime.cluster_image
+        yield from scala_findings(jars, image_scala(image), f"cluster image {image}")
+    elif not submission.cluster:  # an existing cluster's image has to be asked for
+        yield from scala_findings(jars, runtime.scala, f"runtime {runtime.version}")
+    if submission.cluster and bundle.container_image:
+        yield misuse(f"Bundle {bundle.hash} needs its container image, which only a batch can use.")
+
+
+def _request_findings(submission: Submission) -> Iterator[Finding]:
+    how, settings = submission.how, submission.settings
+    yield from map(problem, selection_faults(submission.selection))
+    yield from label_findings(submission.own_labels, dict(how.label))
+    if submission.cluster:
+        yield from cluster_property_findings(submission.properties)
+    else:
+        yield from batch_property_findings(submission.properties, settings.runtime)
+    if how.ephemeral_cluster and not settings.ephemeral_clusters:
+        yield misuse(
+            f"The job's account may not run a cluster in {settings.environment}. Set "
+            "ephemeral_clusters = true in settings.toml, and run `cdktf deploy`."
+        )
+    if how.publish_only:
+        for options in submission.selection.runs:
+            yield from _reuse_findings(options)
+
+
+def head_findings(options: RunOptions, online: bool) -> Iterator[Finding]:
+    if options.pipeline.incremental or any(DATE_IN_PATH in path for path in options.paths):
+        return  # which files it will read is not known yet
+    if not online and any(map(storage.is_remote, options.paths)):
+        yield not_made("Inputs on gs:// cannot be read offline, so no input was parsed.")
+        return
+    bad = [reject for plan in plan_inputs(options) for reject in plan.head_rejects]
+    if len(bad) > options.reading.max_rejects:
+        # An Append passes over the files that it has, bad records and all.
+        yield (warning if options.pipeline.takes_files_once else problem)(
+            f"The start of the input alone has {counted(len(bad), 'bad record')}:\n"
+            + "".join(f"  {reject}\n" for reject in bad[:5])
+            + "Correct the file, or raise --max-rejects. `python -m job.run` lists them all."
+        )
+
+
+def _reuse_findings(options: RunOptions) -> Iterator[Finding]:
+    if options.date:
+        yield warning(f"Every run of this Batch will be dated {options.date}; drop --date.")
+    if options.writing.allow_loss or options.writing.sample:
+        yield warning(
+            "Every run of this Batch may erase stored data; drop --allow-loss and --sample."
+        )
+    if not all(map(storage.is_remote, options.paths)):
+        yield warning("Every run of this Batch will read today's copy of the local inputs.")
+    if options.writing.to.rstrip("/").lower().endswith(".parquet"):
+        yield warning("A Parquet folder in a bucket must be new, so this Batch can run only once.")
+
+
+def label_findings(own: Mapping[str, str], given: Mapping[str, str]) -> Iterator[Finding]:
+    for key in sorted(own.keys() & given.keys()):
+        yield misuse(f"The label {key} is set for you; give --label another key.")
+    labels = {**given, **own}
+    if len(labels) > _MAX_LABELS:
+        yield misuse(f"{len(labels)} labels, but Dataproc takes {_MAX_LABELS}; drop some.")
+    for key, value in labels.items():
+        valid = _LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)
+        if not valid or key.startswith("goog-"):
+            yield misuse(
+                f"Dataproc would refuse the label {key}={value}. Use at most {MAX_LABEL} "
+                "lower-case letters, digits and inner hyphens; a key starts with a letter, "
+                "and not with goog-."
+            )
