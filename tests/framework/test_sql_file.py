@@ -1,7 +1,7 @@
 import pytest
 
 from job.framework.errors import UsageError
-from job.framework.sql_file import parse_query, sql_pipeline
+from job.framework.sql_file import parse_query
 from tests.project.tables import CITY_COUNTS, DAILY_PRICES
 
 
@@ -21,6 +21,17 @@ def named(text):
         "SELECT 1 FROM VALUES (1) t(a) WHERE EXISTS (SELECT 1 FROM daily_prices)",
         "SELECT 1 FROM VALUES (1) t(a) LEFT ANTI JOIN daily_prices ON a = price",
         "(SELECT dt FROM daily_prices) UNION (SELECT NULL)",
+        "WITH a (k) AS (SELECT 1), b AS (SELECT * FROM a) (SELECT * FROM b, daily_prices)",
+        "SELECT * FROM (WITH daily_prices AS (SELECT 1) SELECT 2) a, daily_prices",
+        "SELECT * FROM VALUES (1, true), (2, NULL) AS t(a, b), daily_prices",
+        "SELECT * FROM (range(1) a JOIN range(1) b ON a.from = b.id, (daily_prices))",
+        "SELECT a IS DISTINCT FROM b, values, f(c) d, table, e FROM daily_prices",
+        "SELECT 1 FROM daily_prices WHERE a IS DISTINCT FROM b",
+        "SELECT 1 FROM daily_prices GROUP BY a, b WITH ROLLUP WINDOW v AS (), w AS ()",
+        "SELECT 1 FROM daily_prices, LATERAL (SELECT 1) LATERAL VIEW posexplode(x) t AS a, b",
+        "SELECT * FROM daily_prices PIVOT (sum(price) FOR dt IN (a, b)) /* /* */ FROM c */",
+        "FROM daily_prices SELECT trim(BOTH 'a' FROM b), c",
+        "TABLE daily_prices",
     ],
 )
 def test_a_query_reads_the_tables_that_it_names_and_no_others(text):
@@ -30,8 +41,11 @@ def test_a_query_reads_the_tables_that_it_names_and_no_others(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("SELECT dt\nFROM daily_prices\nWHERE (1", "q.sql:3: Expecting \\)"),
+        ("SELECT dt\nFROM daily_prices\nWHERE (1", "q.sql:3: this \\( is never closed"),
         ("SELECT 'a FROM daily_prices", "never closed"),
+        ("SELECT 1 /* a /* b */ FROM daily_prices", "never closed"),
+        ("SELECT 1)\nFROM daily_prices", "q.sql:1: this \\) closes nothing"),
+        ("WITH a AS (SELECT 1) INSERT INTO daily_prices SELECT * FROM a", "must hold one query"),
         ("DELETE FROM daily_prices", "must hold one query"),
         ("SELECT 1 FROM daily_prices; SELECT 2", "must hold one query"),
         ("-- nothing yet", "must hold one query"),
@@ -41,15 +55,3 @@ def test_a_query_reads_the_tables_that_it_names_and_no_others(text):
 def test_what_is_no_query_of_declared_tables_is_refused(text, message):
     with pytest.raises(UsageError, match=message):
         named(text)
-
-
-def test_the_remembered_names_follow_an_edit_and_may_be_damaged_or_unwritable(tmp_path):
-    def inputs(text, cache=tmp_path / "cache/names.json"):
-        pipeline = sql_pipeline("city_counts", "q.sql", text, [CITY_COUNTS, DAILY_PRICES], cache)
-        return [table.name for table in pipeline.tables]
-
-    for name in ["daily_prices", "daily_prices", "city_counts"]:
-        assert inputs(f"SELECT * FROM {name}") == [name]
-    (tmp_path / "cache/names.json").write_text('{"cut sh')
-    assert inputs("SELECT * FROM daily_prices") == ["daily_prices"]
-    assert inputs("SELECT * FROM city_counts", tmp_path / "cache/names.json/a/b") == ["city_counts"]

@@ -43,7 +43,7 @@ SELECT 1 + 2 * 3 - -4 a, 7 DIV 2 b, 1 || 2 + 3 c, 1 | 2 ^ 3 & 4 d, NOT 1 = 2 AND
 SELECT 'it\\'s' "a\\tb" a, r'\\d' b, '\\u00e9\\%{0}@x[c1_]' c, 1.50 d, 1e2 e, 2L f, 3Y g, 4S h, 1.5F i, 5BD j, 2147483648 k, .5 l
 SELECT DATE '2024-02-29' + INTERVAL 1 YEAR a, TIMESTAMP '2024-01-01 10:00:00' - INTERVAL '90' MINUTES b, CAST(1 AS DECIMAL) c, CAST('abc' AS VARCHAR(2)) d;
 SELECT id, n BETWEEN 0 AND 3 a, kind NOT IN ('a', NULL) b, kind IS NOT DISTINCT FROM NULL c, (n > 2) IS NOT TRUE d, kind NOT LIKE 'a%' e, n <> 3 f FROM orders
-SELECT id, CASE kind WHEN 'a' THEN 1 WHEN 'b' THEN 2.5 END a, trim(LEADING 'a' FROM kind) b, substring(kind FROM 1 FOR 1) c /* one */ FROM orders -- two
+SELECT id, CASE kind WHEN 'a' THEN 1 WHEN 'b' THEN 2.5 END a, trim(LEADING 'a' FROM kind) b, substring(kind FROM 1 FOR 1) c /* one /* within */ */ FROM orders -- two \\d
 SELECT o.ID, `name`, p.home.city, home['zip'] z FROM orders o JOIN people AS p ON o.who = p.who
 SELECT home.*, struct(p.*) whole, struct(who, 1, home.zip) part FROM people p
 SELECT id + 1 AS next, next * 2 AS twice, id + 100 AS id, id + 1 AS own FROM orders
@@ -127,6 +127,7 @@ SELECT kind, id FROM orders GROUP BY kind
 SELECT id FROM orders WHERE count(*) > 1
 SELECT id::string FROM orders
 SELECT id, FROM orders
+SELECT id /* a/*.csv */ FROM orders
 SELECT id FROM orders QUALIFY row_number() OVER (ORDER BY id) = 1
 SELECT rank() OVER () FROM orders
 SELECT id FROM orders WHERE n

@@ -232,9 +232,9 @@ class ExpressionParser(Tokens):
         return Call(name, arguments, distinct, where, over)
 
     def _argument(self) -> Node:
-        if self.at(None, "->"):
+        if self.at("->", skip=1):
             parameters = [self.identifier()]
-        elif self.at("(", None, ",", None, ")", "->") and self.take("("):
+        elif self.at(",", skip=2) and self.at(")", "->", skip=4) and self.take("("):
             parameters = self.until_closed(self.identifier)
         else:
             return self.expression()

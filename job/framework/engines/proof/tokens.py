@@ -5,18 +5,10 @@ from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from job.framework.engines.proof.values import Unproven
+from job.framework.sql_text import tokens_of
 
 Item = TypeVar("Item")
 
-_TOKEN = re.compile(
-    r"""(?P<blank>\s+|--[^\n\\]*(?![^\n])|/\*(?:(?!/\*).)*?\*/)
-    |(?P<text>[rR]'[^']*'|[rR]"[^"]*"|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")
-    |(?P<number>(?>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)(?i:BD|[LSYDF])?(?!\w))
-    |(?P<word>\w+)
-    |(?P<quoted>`(?:[^`]|``)*`)
-    |(?P<sign><=>|<>|[<>!=]=|\|\||->|--|/\*|.)""",
-    re.VERBOSE | re.DOTALL | re.ASCII,
-)
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a"}
 _ESCAPES |= {"%": r"\%", "_": r"\_"}
 _NO_ALIAS = frozenset(
@@ -31,23 +23,20 @@ _NO_ALIAS = frozenset(
 class Tokens:
     def __init__(self, sql: str) -> None:
         self.sql = sql
-        self.tokens = [each for each in _TOKEN.finditer(sql) if each.lastgroup != "blank"]
-        self.words = [each[0].upper() for each in self.tokens]
+        self.tokens = tokens_of(sql)
+        self.words = tuple(each.word for each in self.tokens)
         self.place = 0
 
     @property
     def kind(self) -> str | None:
-        return self.tokens[self.place].lastgroup if self.place < len(self.tokens) else None
+        return self.tokens[self.place].kind if self.place < len(self.tokens) else None
 
     @property
     def line(self) -> int:
         return self.sql.count("\n", 0, self._offset()) + 1
 
-    def at(self, *words: str | None) -> bool:
-        """None stands for any token."""
-        ahead = self.words[self.place : self.place + len(words)]
-        pairs = zip(words, ahead, strict=False)
-        return len(ahead) == len(words) and all(word in (None, found) for word, found in pairs)
+    def at(self, *words: str, skip: int = 0) -> bool:
+        return self.words[self.place + skip : self.place + skip + len(words)] == words
 
     def at_query(self) -> bool:
         return self.at("SELECT") or self.at("WITH")
@@ -64,7 +53,7 @@ class Tokens:
         return self.take(*words) or self.stop()
 
     def next(self) -> str:
-        token = self.tokens[self.place][0] if self.kind else self.stop()
+        token = self.tokens[self.place].text if self.kind else self.stop()
         self.place += 1
         return token
 
@@ -117,7 +106,7 @@ class Tokens:
         raise unproven
 
     def _offset(self) -> int:
-        return self.tokens[self.place].start() if self.kind else len(self.sql.rstrip())
+        return self.tokens[self.place].start if self.kind else len(self.sql.rstrip())
 
 
 def _unescaped(escape: re.Match[str]) -> str:
