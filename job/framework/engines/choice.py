@@ -18,6 +18,7 @@ from job.framework.engines.common import LOCAL, PROVEN_ONLY, NeedsSpark
 from job.framework.engines.embedded import CONNECT_MODE, embedded_session
 from job.framework.engines.jars import add_jar_options, class_path, local_spark_properties
 from job.framework.engines.java import find_java
+from job.framework.engines.lazy_pandas import load_pandas
 from job.framework.errors import JobError, UsageError
 
 if TYPE_CHECKING:
@@ -104,6 +105,7 @@ class Engines(ExitStack):
             return embedded_session(verbose=args.verbose)
         from job.framework.engines.spark import spark_session
 
+        load_pandas()  # Spark's own conversions need Arrow to know it
         properties = class_path(self._jars) | local_spark_properties(args)
         return spark_session(args.master or LOCAL, properties, verbose=args.verbose)
 

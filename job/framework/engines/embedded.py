@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from job.framework.engines.common import SQL_SEMANTICS
+from job.framework.engines.lazy_pandas import pandas_deferred
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -24,7 +25,9 @@ def embedded_session(*, verbose: bool = False) -> Iterator[SparkSession]:
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     # Imported here, because Dataproc has no Sail.
     from pysail.spark import SparkConnectServer
-    from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+    with pandas_deferred():
+        from pyspark.sql.connect.session import SparkSession as ConnectSession
 
     server = SparkConnectServer("127.0.0.1", 0)
     server.start()
@@ -36,8 +39,7 @@ def embedded_session(*, verbose: bool = False) -> Iterator[SparkSession]:
     try:
         host, port = server.listening_address
         spark = ConnectSession.builder.remote(f"sc://{host}:{port}").create()
-        # PySpark writes each plan out as text, even for a log that is off.
-        vars(spark.client)["_proto_to_string"] = lambda *_, **__: ""
+        _drop_needless_work(spark.client)
         # The client's last requests would retry for minutes once the server has gone.
         with closing(spark.client):
             for name, value in SQL_SEMANTICS.items():
@@ -48,3 +50,16 @@ def embedded_session(*, verbose: bool = False) -> Iterator[SparkSession]:
         ConnectSession._active_session.session, ConnectSession._default_session = active, default
         if outer_mode is None:
             os.environ.pop(CONNECT_MODE, None)
+
+
+def _drop_needless_work(client: Any) -> None:
+    answers = client._execute_and_fetch_as_iterator
+
+    def without_a_commands_rows(request: Any) -> Iterator[Any]:
+        """Which PySpark would make a pandas frame of, and not read."""
+        is_command = request.plan.HasField("command")
+        return (each for each in answers(request) if not is_command or isinstance(each, dict))
+
+    client._execute_and_fetch_as_iterator = without_a_commands_rows
+    client._proto_to_string = lambda *_, **__: ""  # each plan as text, for a log that is off
+    client.disable_reattachable_execute()  # the connection cannot break

@@ -19,7 +19,8 @@ def check_contract(pipeline: Pipeline, spark: SparkSession) -> None:
     """Hold the output against the table for every layout of every input, reading no data."""
     with engine_failures(spark, pipeline.name):
         for output in empty_outputs(pipeline, spark):
-            require_fit(pipeline, bigquery_columns(output.schema))
+            planned = output.alias("output")  # by the engine itself, and not only by the proof
+            require_fit(pipeline, bigquery_columns(planned.schema))
 
 
 def require_load_fits(pipeline: Pipeline) -> None:

@@ -89,6 +89,7 @@ def _in_paris(rows):
         ),
         (lambda rows: rows.select(F.regexp_replace("id", r"\W$", "")), r"expression \W$"),
         (lambda rows: rows.rdd.toDF(), "rdd"),
+        (lambda rows: rows.columns and rows.observe("o", F.count("id")), "observe()"),
     ],
 )
 def test_without_java_what_is_not_proven_is_refused_by_name(choose, build, operation):
@@ -167,6 +168,27 @@ def test_an_engine_that_has_ended_is_not_consulted(embedded):
     with embedded_session() as spark:
         assert ConnectSession.getActiveSession() is spark
     assert ConnectSession.getActiveSession() is before
+
+
+def test_pandas_is_imported_only_once_it_is_used(tmp_path):
+    script = """
+import sys
+from job.framework.engines.embedded import embedded_session
+from job.framework.engines.lazy_pandas import hide_pandas_from_arrow
+
+hide_pandas_from_arrow()
+with embedded_session() as spark:
+    spark.range(2).write.parquet("rows")
+    print(len(spark.read.parquet("rows").collect()), {"pandas", "distutils"} & {*sys.modules})
+    import pandas as pd
+
+    given = pd.DataFrame({"at": pd.to_datetime([None]), "kind": pd.Categorical(["a"])})
+    rows = spark.createDataFrame(given, "at timestamp, kind string")
+    print(*rows.first(), rows.count())
+"""
+    write(tmp_path / "lazy.py", script)
+    done = command(tmp_path, "lazy")
+    assert done.stdout.splitlines() == ["2 set()", "None a 1"], done.stderr
 
 
 def test_the_jvm_starts_without_the_fork_handlers_that_abort_beside_sail():

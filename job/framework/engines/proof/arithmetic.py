@@ -52,13 +52,13 @@ def decimal(operator: str) -> Callable[[Value, Value], Value]:
     """In 128 bits, which is four times as fast as in 256, but for operands that are too large."""
 
     def rewrite(left: Value, right: Value) -> Value:
-        sizes = [_digits(left), _digits(right)]
+        sizes = _digits(left), _digits(right)
         kind = _adjusted(*_result_size(operator, *sizes))
         exact = partial(_exact, operator, *sizes, kind)
         if _digits_needed(operator, *sizes, kind) <= V.MAX_DIGITS:
             return Value(exact(narrow=True), kind)
         for limit in _ORDINARY_DIGITS if V.SUBQUERY not in left.sql + right.sql else ():
-            ordinary = [_digits(left, limit), _digits(right, limit)]
+            ordinary = _digits(left, limit), _digits(right, limit)
             if _digits_needed(operator, *ordinary, kind) <= V.MAX_DIGITS:
                 guarded = (n for n in (0, 1) if ordinary[n] != sizes[n])
                 large = " OR ".join(f"abs({{{n}}}) >= {10**limit}BD" for n in guarded)

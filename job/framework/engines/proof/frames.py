@@ -31,6 +31,8 @@ class Frames:
         self.context = Catalog(self.views).context
         self.as_of: dict[int, Frames] = {}
         """By a plan's id: a view's name means what it did when the plan was made."""
+        self._unused: dict[int, Relation] = {}
+        """Resolved for their schemas. Each serves once, since every use needs its own names."""
 
     def with_view(self, name: str, plan: Message) -> "Frames":
         later = copy(self)
@@ -38,8 +40,14 @@ class Frames:
         later.context = replace(Catalog(later.views).context, frames=self.context.frames)
         return later
 
+    def schema(self, plan: Message) -> T.StructType:
+        self._unused[plan.common.plan_id] = relation = self.relation(plan)
+        return relation.schema
+
     def relation(self, plan: Message) -> Relation:
         kind, plan_id = plan.WhichOneof("rel_type"), plan.common.plan_id
+        if plan_id in self._unused and kind != "collect_metrics":  # which has its input's id
+            return self._unused.pop(plan_id)
         try:
             method = getattr(self.as_of.get(plan_id, self), f"on_{kind}", None)
             result = self.own_rows(plan) or (method and method(getattr(plan, kind)))
@@ -55,7 +63,7 @@ class Frames:
         return replace(result, columns=columns)
 
     def on_sql(self, plan: Message) -> Relation:
-        if any(field.name not in ("query", "args") for field, _ in plan.ListFields()):
+        if plan.pos_args:
             raise Unproven("spark.sql() with parameters of this form")
         parameters = {name: literal_of(each) for name, each in plan.args.items()}
         return Catalog(self.views).relation(parse_query(plan.query, parameters))
@@ -81,8 +89,7 @@ class Frames:
 
     def on_with_columns_renamed(self, plan: Message) -> Relation:
         source = self.relation(plan.input)
-        pairs = [(each.col_name, each.new_col_name) for each in getattr(plan, "renames", [])]
-        renames = {old.lower(): new for old, new in pairs or plan.rename_columns_map.items()}
+        renames = {old.lower(): new for old, new in plan.rename_columns_map.items()}
         if any(new.lower() in renames and new.lower() != old for old, new in renames.items()):
             raise Unproven("renaming a column to a name that is itself renamed")
         _require_exact_names(source, list(renames))

@@ -19,6 +19,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from pyspark.errors import PySparkException
 from pyspark.sql import types as T
 from pyspark.sql.connect import proto
+from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.plan import LogicalPlan
 
 from job.framework.engines.proof import values as V
@@ -30,7 +31,7 @@ from job.framework.engines.proof.relations import Relation
 from job.framework.engines.proof.values import Unproven, Value
 
 Frame = Any
-"""A DataFrame of Spark Connect, whose class differs between PySpark's versions."""
+"""A DataFrame of Spark Connect, which the rest of the job takes for a classic one."""
 
 _BETWEEN = (__file__, *pyspark.__path__)
 # Sail's planning time doubles with each CASE inside another, and its stack is finite.
@@ -57,6 +58,16 @@ class Rewritten(LogicalPlan):
         return plan
 
 
+class _RewrittenFrame(DataFrame):
+    def __init__(self, spark: Any, plan: Rewritten) -> None:
+        super().__init__(spark)
+        self._plan: Rewritten = plan
+
+    @property
+    def schema(self) -> T.StructType:
+        return self._plan.relation.schema
+
+
 class _Given(LogicalPlan):
     def __init__(self, relation: Message) -> None:
         super().__init__(None)
@@ -78,7 +89,7 @@ def rewritten(spark: Any, build: Callable[..., Frame], frames: Sequence[Frame]) 
         if not hasattr(type(output), "schema"):
             return output
         relation = watch.frames.relation(output._plan.plan(spark.client))
-        return _frame(spark, Rewritten(relation, watch.sources))
+        return _RewrittenFrame(spark, Rewritten(relation, watch.sources))
     except (RecursionError, DecodeError):
         raise Unproven("a plan of this depth") from None
     except Unproven as unproven:
@@ -106,10 +117,9 @@ class _Watch:
         self._made: dict[int, tuple[str, T.StructType]] = {}
 
     def add_source(self, frame: Frame) -> str:
-        known = frame._plan.relation.schema if isinstance(frame._plan, Rewritten) else None
         name = V.new_name("source")
         self.sources[name] = frame
-        self.frames.views[name] = partial(view_of, name, known or frame.schema)
+        self.frames.views[name] = partial(view_of, name, frame.schema)
         return name
 
     @contextmanager
@@ -141,13 +151,13 @@ class _Watch:
             return None
         if (plan_id := plan.common.plan_id) not in self._made:
             client, name = self.spark.client, V.new_name("source")
-            self.sources[name] = _frame(self.spark, _Given(plan))
+            self.sources[name] = DataFrame.withPlan(_Given(plan), self.spark)
             self._made[plan_id] = name, type(client).schema(client, proto.Plan(root=plan))
         return view_of(*self._made[plan_id])
 
     def _schema(self, plan: Message) -> T.StructType:
         try:
-            return self.frames.relation(plan.root).schema
+            return self.frames.schema(plan.root)
         except Unproven as unproven:
             self._refuse(unproven)
 
@@ -156,13 +166,13 @@ class _Watch:
             self._action()
         return plain(method, **arguments)
 
-    def _command(self, command: Message, *_: Any) -> tuple[Any, ...]:
+    def _command(self, command: Message) -> tuple[None, dict[str, Any]]:
         kind, view = command.WhichOneof("command_type"), command.create_dataframe_view
         if kind == "create_dataframe_view" and not view.is_global:
             self.frames = self.frames.with_view(view.name, view.input)
         elif kind != "sql_command":
             self._refuse(Unproven(f"the command {kind}"))
-        return (None, {}, None)[: 3 if hasattr(proto, "WithRelations") else 2]
+        return None, {}
 
     def _config(self, plain: Callable[[Message], Message], operation: Message) -> Message:
         if operation.WhichOneof("op_type") in ("set", "unset"):
@@ -194,12 +204,6 @@ def _stack() -> V.Stack:
     return [
         (frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe(1))
     ]
-
-
-def _frame(spark: Any, plan: LogicalPlan) -> Frame:
-    frame = spark.range(0)
-    frame._plan = plan
-    return frame
 
 
 def view_of(name: str, schema: T.StructType) -> Relation:
