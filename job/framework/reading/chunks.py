@@ -185,6 +185,7 @@ def _sheet_as_csv(
         for sheet in sheets:
             sheet.reset_dimensions()  # some programs write wrong ones
         filled = [x for x in sheets if x.sheet_state == "visible" and any(map(any, x.values))]
+        filled = [x for x in filled if not _is_notes(x.values)] or filled
         chosen = [sheet for sheet in sheets if sheet.title == name] if name else filled
         if len(chosen) > 1 or (name and not chosen):
             raise JobError(
@@ -205,6 +206,12 @@ def _sheet_as_csv(
             yield text.getvalue().encode()
     except (KeyError, ValueError, TypeError, SyntaxError) as error:
         raise JobError(f"the workbook cannot be read ({error}). Save it as CSV.") from None
+
+
+def _is_notes(rows: Iterable[tuple[object, ...]]) -> bool:
+    """A single column, with a sentence in it."""
+    cells = [[x for x in row if x is not None] for row in islice(rows, _SHEET_ROWS) if any(row)]
+    return all(len(x) == 1 for x in cells) and any(len(str(x[0]).split()) > 2 for x in cells)
 
 
 def _without_mark(blocks: Iterator[bytes]) -> Iterator[bytes]:

@@ -148,16 +148,15 @@ class _Sums:
 
         # A subtotal stands below its group or above it, or runs on from the top.
         groups = np.diff(above, axis=0, prepend=0, append=[self.data])
-        of_one, of_several = (
-            equals(groups[:-1], rows) | equals(groups[1:], rows) | equals(above, rows)
-            for rows in (1, 2)
-        )
-        # A product called Total Care equals its neighbours now and then. Subtotals do as a rule.
-        has_subtotals = of_one.sum() > max(len(own) / 2, 1) and of_several.any()
         # Some of the rows with a label may be data.
         all_others = self.data + np.nansum(own, axis=0) - np.nan_to_num(own)
-        found = of_one & (bare | has_subtotals)
-        found |= equals(self.data, 1 + like_a_name) | equals(all_others)
+        at_an_end = (above[:, -1] == 0) | (above[:, -1] == self.data[-1])
+        found = (equals(self.data, 1 + like_a_name) | equals(all_others)) & (bare | at_an_end)
+        for sums in (groups[:-1], groups[1:], above):
+            fits = equals(sums, 1)
+            # Total Care equals its neighbours now and then. Subtotals do as a rule.
+            is_the_rule = fits.sum() > 1 and (fits | found).mean() > 0.7 and equals(sums).any()
+            found |= fits & (bare | is_the_rule)
         is_last = np.equal(self.rows, self.last[0])
         found[-1] |= is_last[-1] and self._is_footer(own[-1, :-1], bare[-1])
         is_mean = _adds_up(own, self.data / max(self.data[-1], 1), one_in=1)

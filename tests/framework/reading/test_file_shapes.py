@@ -83,6 +83,7 @@ SHAPES = {
         workbook(sales=[*SHEET[:-1], ["Bo", 45741, 12]]),
         "--date-format=excel",
     ),
+    "notes": ("s.xlsx", workbook(about=[["Exported on Monday"], ["By Bo"]], sales=SHEET)),
     "sheet": ("s.xlsx", workbook(notes=[["x"]], sales=SHEET), "--sheet=sales"),
     "utf-16": ("s.csv", CSV.decode().replace(",", "\t").encode("utf-16")),
     "big-endian utf-16": ("s.json", ("\ufeff" + json.dumps(OBJECTS)).encode("utf-16-be")),

@@ -8,11 +8,12 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
+from job.framework.engines import tasks
 from job.framework.errors import JobError
 from job.framework.reading import chunks
 from job.pipeline import Field, Layout
 from tests.framework.reading.reader import read
-from tests.framework.running import write, write_lines
+from tests.framework.running import run, write, write_lines
 
 SHOPS = Layout(fields=[Field("shop", "STRING")])
 SALES = Layout(fields=[Field("shop", "STRING"), Field("sold", "NUMERIC")])
@@ -70,6 +71,7 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "shop,sold\nSoap,4\nTotal Care,9\nTea,1\nDim Sum,1\n",
         "shop,sold\nA,2\nB,1\nC,3\nD,6\n",
         "shop,sold\nA,2\n,1\nC,3\n,6\n",
+        "shop,sold\nJam,4\nTotal Yogurt,7\nTea,3\n",
         "shop,sold\nPoor,1\nAverage,2\nGood,3\n",
         "shop,sold\nPoor,1\nGood,4\nAverage,5\n",
         "shop,sold\nMilk,1\nTea,1\nTotal Yogurt,2\n",
@@ -131,6 +133,15 @@ def test_a_large_file_is_judged_by_all_its_rows(
         result = read(layout, path, cores=2)
         assert result.column("shop") == [x[0] for at, x in enumerate(rows) if at not in totals]
         assert [reason[:10] for *_, reason in result.rejects] == ["is a total"] * len(totals)
+
+
+@pytest.mark.spark
+def test_executors_take_the_second_look(jvm, tmp_path, monkeypatch):
+    monkeypatch.setattr(tasks, "BYTES_ON_THE_DRIVER", 0)
+    path = write(tmp_path / "s.csv", "city,dust\n" + "Oslo,2\n" * 50_000 + "Total,100000\n")
+    result = run(jvm, tmp_path, "city_counts", "--input", path, "--max-rejects=1")
+    assert [list(row.values()) for row in result.rows] == [["Oslo", 50_000]]
+    assert [reject["line"] for reject in result.rejects()] == [50_002]
 
 
 def test_a_total_whose_label_is_not_read(tmp_path, monkeypatch):
