@@ -23,10 +23,10 @@ class LaterHeaders:
         self.shapes = set(map(_shape, header.names)) - {""}
         fields = [x for x in source.layout.fields if x.name in header.places]
         self.typed = [member.name for member in fields if member.type != "STRING"]
-        # In a typed column, any name shows as a bad value. Otherwise a second one is looked for.
+        # Each name costs a search. In a typed column, any other shows as a bad value.
         read = {header.names[place] for place in header.places.values()}
         ranked = sorted(filter(fold, header.names), key=lambda x: (x not in read, -len(x)))
-        self.watched = [] if self.verbatim else ranked[: 1 if self.typed else 2]
+        self.watched = [] if self.verbatim else ranked[:2]
         self.fault = None
         """Why a row that repeats the header is a bad record, if it could as well be a value."""
         if len(self.folded) == 1 and not self.typed:

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import sqlglot
-
 from infra.model import Column, Merge, Snapshot, Table
 from infra.model.settings_file import CHECKOUT
 from infra.model.tables import DECLARABLE_TYPES, LEGAL_NAME
@@ -36,6 +34,7 @@ from job.framework.scaffolding.guessing import guess_fields
 from job.framework.scaffolding.source_code import Step
 from job.framework.schemas import NUMERIC_DIGITS, NUMERIC_SCALE
 from job.framework.sql_file import Query, parse_query
+from job.framework.sql_text import tokens_of
 from job.framework.terminal import counted, one_line, printable
 from job.pipeline import Field, Pipeline, layout_of
 
@@ -176,11 +175,7 @@ def _query_columns(name: str, source: str, query: Query) -> list[Column]:
 
 def _narrowed(text: str, columns: Sequence[Column]) -> str:
     """The query, inside one that casts its wide decimals to NUMERIC."""
-    ends = [
-        token.start
-        for token in sqlglot.tokenize(text, "spark")
-        if token.text == ";" and text[token.start] == ";"
-    ]
+    ends = [token.start for token in tokens_of(text) if token.text == ";"]
     numeric = f"DECIMAL({NUMERIC_DIGITS}, {NUMERIC_SCALE})"
     listed = [
         f"CAST({c.name} AS {numeric}) AS {c.name}" if c.type == "BIGNUMERIC" else c.name

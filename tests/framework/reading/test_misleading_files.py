@@ -171,6 +171,8 @@ def test_a_second_header_with_other_names_is_more_than_a_bad_record(tmp_path):
     layout = Layout(fields=[*SALES.fields, Field("returned", "INTEGER")])
     with pytest.raises(JobError, match="line 3 is a second header"):
         shops(tmp_path, text, "--max-rejects=9", layout=layout)
+    with pytest.raises(JobError, match="line 3 is a second header"):
+        shops(tmp_path, "shop,sold\nA,9\nsold,store\n2,B\n", "--max-rejects=9", layout=SALES)
     slip = shops(tmp_path, "shop,sold,returned\nA,returned,1\n", layout=layout)
     assert slip.rejects == [(2, "sold", "returned", "is not a number")]
 
