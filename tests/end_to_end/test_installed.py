@@ -62,7 +62,7 @@ def test_an_installed_copy_runs_the_sample_and_builds_the_checkouts_bundle(
     if origin == "wheel":
         run(python, "-m", "pip", "wheel", *OFFLINE, repository, cwd=tmp_path)
         (source,) = tmp_path.glob("*.whl")
-    run(python, "-m", "pip", "install", *OFFLINE, source, cwd=tmp_path)
+    run(python, "-m", "pip", "install", "--no-compile", *OFFLINE, source, cwd=tmp_path)
     shutil.rmtree(repository)
 
     summary = json.loads(run(python, "-m", "job.run", "--json", cwd=elsewhere))

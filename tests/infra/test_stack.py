@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from infra.model import declared_tables
-from tests.infra.synthesis import synthesize
+from tests.infra.synthesis import synthesize, synthesize_once
 
 PROJECT = "league-test"
 CODE, DATA, STAGING = (f"league-dev-league-test-{kind}" for kind in ("code", "data", "staging"))
@@ -39,7 +39,7 @@ SUBMIT_ROLES = {
 
 @pytest.fixture
 def stack_with(settings_with):
-    return lambda **keys: synthesize(settings_with(**keys))
+    return lambda **keys: synthesize_once(settings_with(**keys))
 
 
 def account(purpose):
@@ -254,8 +254,8 @@ def test_the_default_name_keeps_the_addresses_and_names_that_were_released(stack
     assert "table_daily_prices" in stack.json["resource"]["google_bigquery_table"]
 
 
-def test_the_state_is_local_unless_a_bucket_is_named(stack_with, tmp_path):
-    assert stack_with().json["terraform"]["backend"] == {
+def test_the_state_is_local_unless_a_bucket_is_named(settings_with, stack_with, tmp_path):
+    assert synthesize(settings_with()).json["terraform"]["backend"] == {
         "local": {"path": str(tmp_path / "terraform.league-dev.tfstate")}
     }
     assert stack_with(state_bucket="league-state").json["terraform"]["backend"] == {

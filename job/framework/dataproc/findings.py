@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from http import HTTPStatus
 from textwrap import indent
 
@@ -26,20 +27,10 @@ class Finding:
     """The cause, then the remedy."""
 
 
-def misuse(text: str) -> Finding:
-    return Finding(Kind.MISUSE, text)
-
-
-def problem(text: str) -> Finding:
-    return Finding(Kind.PROBLEM, text)
-
-
-def warning(text: str) -> Finding:
-    return Finding(Kind.WARNING, text)
-
-
-def not_made(text: str) -> Finding:
-    return Finding(Kind.NOT_MADE, text)
+misuse = partial(Finding, Kind.MISUSE)
+problem = partial(Finding, Kind.PROBLEM)
+warning = partial(Finding, Kind.WARNING)
+not_made = partial(Finding, Kind.NOT_MADE)
 
 
 def http_status(error: JobError) -> int | None:
