@@ -104,6 +104,8 @@ class Layout:
     """Optional fields of which a file, and each record, must have at least one."""
     shape: Callable[[DataFrame], DataFrame] | None = None
     """Turns these records into those of the input's first layout."""
+    shape_by: str | None = None
+    """What `shape` groups by, in SQL. With it, the embedded engine need not hold all records."""
     flag: Flag | None = None
     """The layout is used when, and only when, this option is given."""
     conflict_hint: str = ""
