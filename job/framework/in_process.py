@@ -56,6 +56,9 @@ def run_pipeline(name: str, /, **given: Any) -> list[dict[str, Any]]:
 
 def run_given(pipeline: Pipeline, given: Mapping[str, Any]) -> list[dict[str, Any]]:
     name, given = pipeline.name, dict(given)
+    for each in [*pipeline.files, *pipeline.needs]:
+        if each.name in given and not _are_rows(given[each.name]):
+            raise UsageError(f"{each.name} takes a list of dictionaries, a pandas frame or a path.")
     with tempfile.TemporaryDirectory() as folder, Engines() as engines:
         tables = _GivenTables(
             {
@@ -171,7 +174,9 @@ def _output(
     tables: _GivenTables | None = None,
 ) -> pa.Table:
     inputs = {each.name: given[each.name] for each in pipeline.files if each.name in given}
-    empty = [name for name, rows in inputs.items() if not _is_path(rows) and not len(rows)]
+    empty = [
+        name for name, x in inputs.items() if not isinstance(x, str | os.PathLike) and not len(x)
+    ]
     paths = {name: _as_file(rows, folder) for name, rows in inputs.items()}
     values = parse_values(pipeline, {**given, **paths}, pipeline.name)
     options = run_options(pipeline, values, uses_sample=not inputs and not pipeline.tables)
@@ -199,8 +204,10 @@ def _lenient(member: Field) -> Field:
     return replace(member, optional=not member.required, fields=[*map(_lenient, member.fields)])
 
 
-def _is_path(rows: Rows) -> bool:
-    return isinstance(rows, str | os.PathLike)
+def _are_rows(given: object) -> bool:
+    if isinstance(given, list | tuple):
+        return all(isinstance(row, Mapping) for row in given)
+    return isinstance(given, pd.DataFrame | str | os.PathLike)
 
 
 def _as_file(rows: Rows, folder: str) -> str:

@@ -25,6 +25,9 @@ def test_an_input_is_rows_a_pandas_frame_or_a_path_and_nothing_is_written(tmp_pa
     assert len(run_pipeline("daily_prices")) == 8
     with pytest.raises(JobError, match='price "x" is not a number') as caught:
         run_pipeline("daily_prices", input=[QUOTE | {"price": "x"}])
+    for no_rows in (QUOTE, [path], None):
+        with pytest.raises(JobError, match="input takes a list of dictionaries, a pandas frame or"):
+            run_pipeline("daily_prices", input=no_rows)
     assert "Saved to" not in str(caught.value)
     assert list(tmp_path.iterdir()) == [path]
 

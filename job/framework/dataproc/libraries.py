@@ -46,17 +46,13 @@ class Libraries:
     findings: list[Finding] = field(default_factory=list)
 
 
-def gather_libraries(
-    project: Path, python: str, *, has_image: bool = False, has_sql: bool = False
-) -> Libraries:
+def gather_libraries(project: Path, python: str, *, has_image: bool = False) -> Libraries:
     """`python` is the runtime's version, which decides the lock's markers."""
     locked = {
         str(canonicalize_name(name)): entry
         for name, entry in _category(project / "Pipfile.lock").items()
     }
     libraries = Libraries(locked=set(locked))
-    if has_sql:  # the driver reads a query with it, and no runtime has it
-        locked.setdefault("sqlglot", {})
     for name in _category(project / "Pipfile"):
         if canonicalize_name(name) not in locked:
             libraries.findings.append(

@@ -22,12 +22,6 @@ _STARTING_EXECUTORS = (
 )
 _ALLOCATION_RATIO = "spark.dynamicAllocation.executorAllocationRatio"
 _PARALLELISM = "spark.default.parallelism"
-# The Arrow switches of a local Spark. As variables they displace none of Google's JVM options, nor
-# the user's. The choice of garbage collector is not sent: a JVM that is given two does not start.
-_FAST_ARROW = {
-    "spark.executorEnv.ARROW_ENABLE_UNSAFE_MEMORY_ACCESS": "true",
-    "spark.executorEnv.ARROW_ENABLE_NULL_CHECK_FOR_GET": "false",
-}
 _PYSPARK_OVERHEAD = 0.4
 _SHAPE_MIB_A_CORE = {"standard": 3840, "highmem": 7936}
 _LEAST_DISK_GIB = 250
@@ -76,22 +70,20 @@ def batch_properties(runtime: Runtime, max_executors: int, given: Properties) ->
     elif "premium" not in given.values():  # premium disks come in other sizes
         # The default, 100 GiB a core, is more disk quota than a new project has to spare.
         defaults |= {_disk_key(role): f"{_LEAST_DISK_GIB}g" for role in ROLES}
-    return _tuned({**defaults, **given})
+    return _with_parallelism({**defaults, **given})
 
 
 def cluster_properties(given: Properties, cores: int | None = None) -> dict[str, str]:
     """`cores` is the size of a cluster that the run has to itself."""
-    return _tuned({**({_PARALLELISM: str(cores)} if cores else {}), **given})
+    return _with_parallelism({**({_PARALLELISM: str(cores)} if cores else {}), **given})
 
 
-def _tuned(properties: Properties) -> dict[str, str]:
-    defaults = dict(_FAST_ARROW)
+def _with_parallelism(properties: Properties) -> dict[str, str]:
+    """Unset, Spark counts the cores so far, and work shared among those never makes a run grow."""
     with suppress(ValueError):  # a property that cannot be read has a finding of its own
-        # Unset, Spark counts the cores that have registered so far, and work that is shared out
-        # among those few never makes the run grow.
-        cores = _whole_number(properties, "spark.executor.cores", 4)
-        defaults[_PARALLELISM] = str(executor_range(properties)[1] * cores)
-    return {**defaults, **properties}
+        cores = executor_range(properties)[1] * _whole_number(properties, "spark.executor.cores", 4)
+        return {_PARALLELISM: str(cores), **properties}
+    return dict(properties)
 
 
 def node(properties: Properties, role: str) -> Node:

@@ -24,7 +24,7 @@ from job.framework.dataproc.sources import import_findings, left_out_findings, p
 from job.framework.dataproc.uploads import plan_uploads, upload
 from job.framework.engines.jars import are_fetched, named_jars, package_jars
 from job.framework.options import Selection
-from job.framework.project import all_pipelines, load_failures, pipeline_file
+from job.framework.project import all_pipelines, load_failures
 from job.framework.running.runner import all_unchanged
 from job.framework.summary import Summary
 from job.framework.terminal import counted
@@ -144,12 +144,8 @@ def _package(
         checks.add(*map(problem, load_failures().values()))
     code, left_out = project_files()
     checks.add(*left_out_findings(code, left_out, [each.name for each in checked]))
-    libraries = gather_libraries(
-        project_folder(),
-        settings.runtime.python,
-        has_image=bool(how.container_image),
-        has_sql=any(pipeline_file(name).endswith(".sql") for name in pipelines),
-    )
+    has_image = bool(how.container_image)
+    libraries = gather_libraries(project_folder(), settings.runtime.python, has_image=has_image)
     checks.add(*libraries.findings, *import_findings(code, libraries.locked))
     jars = _jars(how, checks)
     checks.run(contract_findings(checked, jars))

@@ -11,12 +11,6 @@ from hypothesis import strategies as st
 from job.framework.dataproc.checks import label_findings
 from job.framework.dataproc.request import batch_id, own_labels
 
-TUNING = {
-    "spark.default.parallelism": "40",
-    "spark.executorEnv.ARROW_ENABLE_UNSAFE_MEMORY_ACCESS": "true",
-    "spark.executorEnv.ARROW_ENABLE_NULL_CHECK_FOR_GET": "false",
-}
-
 
 def batch_of(outcome):
     return api.Batch.from_json(json.dumps(outcome.json()))
@@ -48,7 +42,7 @@ def test_a_batch_is_capped_and_asks_for_the_smallest_disks(dry_run):
         "spark.log.level": "WARN",
         "spark.dataproc.driver.disk.size": "250g",
         "spark.dataproc.executor.disk.size": "250g",
-        **TUNING,
+        "spark.default.parallelism": "40",
     }
 
 
@@ -101,7 +95,7 @@ def test_runtime_4_is_kept_off_the_premium_tier(dry_run, configure):
         "spark.driver.memory": "8g",
         "spark.dynamicAllocation.maxExecutors": "10",
         "spark.log.level": "WARN",
-        **TUNING,
+        "spark.default.parallelism": "40",
     }
 
 
