@@ -56,9 +56,9 @@ def run_pipeline(name: str, /, **given: Any) -> list[dict[str, Any]]:
 
 def run_given(pipeline: Pipeline, given: Mapping[str, Any]) -> list[dict[str, Any]]:
     name, given = pipeline.name, dict(given)
-    for each in [*pipeline.files, *pipeline.needs]:
-        if each.name in given and not _are_rows(given[each.name]):
-            raise UsageError(f"{each.name} takes a list of dictionaries, a pandas frame or a path.")
+    for key in [*(x.name for x in pipeline.files), *(x.name for x in pipeline.needs)]:
+        if not _are_rows(given.get(key, ())):
+            raise UsageError(f"{key} takes a list of dictionaries, a pandas frame or a path.")
     with tempfile.TemporaryDirectory() as folder, Engines() as engines:
         tables = _GivenTables(
             {
