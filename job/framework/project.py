@@ -45,7 +45,7 @@ def all_pipelines() -> dict[str, Pipeline]:
 
 
 def python_pipelines() -> dict[str, Pipeline]:
-    """The only ones with options of their own. Leaving SQL out spares its parser's import."""
+    """The only ones with options of their own."""
     return _loaded(_module_names())
 
 
@@ -139,8 +139,7 @@ def _load_query(package: str, name: str) -> Pipeline | UsageError:
         return UsageError(f"{file} and {name}.py are both the pipeline {name}. Rename one.")
     try:
         text = folder.joinpath(f"{name}.sql").read_text("utf-8-sig")
-        cache = _pipelines_folder() / "__pycache__" / f"{name}.sql.json"
-        return sql_pipeline(name, file, text, load_tables(), cache)
+        return sql_pipeline(name, file, text, load_tables())
     except UsageError as error:
         return error
     except (OSError, UnicodeError) as error:

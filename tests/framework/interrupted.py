@@ -7,7 +7,7 @@ import time
 
 from job import run
 from job.framework.cli.command import run_command
-from job.framework.destinations import duckdb_file, files
+from job.framework.destinations import duckdb_changes, duckdb_file, files
 from job.framework.reading import parts
 from job.framework.running import execution
 
@@ -15,7 +15,7 @@ from job.framework.running import execution
 STAGES = {
     "reading": (parts, "good_and_bad"),
     "staged": (execution, "audit"),
-    "in the transaction": (duckdb_file, "_apply"),
+    "in the transaction": (duckdb_changes, "apply"),
     "half written": (files, "sync"),
     "published": (duckdb_file.DuckDbFile, "publish"),
 }

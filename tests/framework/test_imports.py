@@ -10,5 +10,7 @@ def test_a_run_with_nothing_to_do_imports_no_engine_and_no_parser(tmp_path):
 
     lay_out_shop(tmp_path)
     slow = {"pyspark", "pysail", "numpy", "pyarrow"}
-    assert slow <= imported()
+    first_build = imported()
+    assert slow <= first_build
+    assert not {"pandas.core", "distutils"} & first_build
     assert not slow & imported()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from infra.model import Merge
 from job.framework import storage
 from job.framework.destinations.records import Overtaken
+from job.framework.engines.lazy_pandas import hide_pandas_from_arrow
 from job.framework.errors import JobError
 from job.framework.graph import node_of
 from job.framework.options import RunOptions, Selection, new_run_id
@@ -170,6 +171,8 @@ class Runner:
                 uses_sample=options.uses_sample,
                 notes=["no new file", *load.notes],
             )
+        if not self.in_batch:
+            hide_pandas_from_arrow()
         from job.framework.destinations.choice import destination_for
         from job.framework.engines.choice import on_chosen_engine
         from job.framework.reading.plan import plan_inputs
