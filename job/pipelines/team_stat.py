@@ -26,15 +26,17 @@ def team_stat(teams: DataFrame, slogans: DataFrame, run_time: Column) -> DataFra
     leaders = teams.select(
         "teamName",
         "teamScore",
-        total_goals().alias("total"),
+        F.col("scorers.goals").alias("goals"),
         leader("goals").alias("scorer"),
         leader("goalAssists").alias("passer"),
     )
     # Slogans on the left, because Sail holds that side in memory while the other streams past.
+    # The sum comes after the join: Spark compiles no step that has a lambda, and would copy every
+    # squad to get there.
     return slogans.join(leaders, "teamName", how="right").select(
         "teamName",
         "teamScore",
-        F.col("total").alias("teamTotalGoals"),
+        total(F.col("goals")).alias("teamTotalGoals"),
         F.col("slogan").alias("teamSlogan"),
         player_stats(F.col("scorer"), "goals").alias("topScorerStats"),
         player_stats(F.col("passer"), "goalAssists").alias("bestPasserStats"),
@@ -42,12 +44,11 @@ def team_stat(teams: DataFrame, slogans: DataFrame, run_time: Column) -> DataFra
     )
 
 
-def total_goals() -> Column:
+def total(goals: Column) -> Column:
     """0 for an empty squad; null when the squad, or every player's count, is unknown."""
-    goals = F.col("scorers.goals")
     zero = F.lit(0).cast("long")
-    total = F.aggregate(goals, zero, lambda so_far, count: so_far + F.coalesce(count, zero))
-    return F.when(F.array_max(goals).isNotNull() | (F.array_size(goals) == 0), total)
+    added = F.aggregate(goals, zero, lambda so_far, count: so_far + F.coalesce(count, zero))
+    return F.when(F.array_max(goals).isNotNull() | (F.array_size(goals) == 0), added)
 
 
 def leader(count: str) -> Column:

@@ -8,19 +8,15 @@ import hashlib
 import importlib.util
 import os
 import re
-import subprocess
 import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-from job.framework.engines.java import find_java
-from job.framework.errors import JobError, UsageError
+from job.framework.errors import UsageError
 
 _COORDINATE = re.compile(r"[\w.-]+:[\w.-]+:[\w.-]+", re.ASCII)
 _MOVING_VERSION = re.compile(r".*(-SNAPSHOT|:latest\..*|:LATEST|:RELEASE)")
-_RETRIEVED_NAME = "[organisation]_[artifact]-[revision](-[classifier]).[ext]"
 
 
 def add_jar_options(parser: argparse.ArgumentParser) -> None:
@@ -76,9 +72,11 @@ def package_jars(packages: Sequence[str], repositories: Sequence[str]) -> list[P
     """The packages' jars and those of their dependencies, but for Spark's and Scala's own."""
     folder = _resolution_folder(packages, repositories)
     if not are_fetched(packages, repositories):
+        from job.framework.engines import ivy  # slow to import
+
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            fetched = _fetch(packages, repositories, Path(scratch))
+            fetched = ivy.fetch(_spark_jar("ivy"), packages, repositories, Path(scratch))
             if not folder.is_dir():  # another command may have fetched the same meanwhile
                 fetched.rename(folder)
     return sorted(folder.glob("*.jar"))
@@ -107,51 +105,3 @@ def _resolution_folder(packages: Sequence[str], repositories: Sequence[str]) -> 
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     key = hashlib.sha256("\n".join([*sorted(packages), *repositories]).encode()).hexdigest()
     return cache / "spark-packages" / key[:20]
-
-
-def _fetch(packages: Sequence[str], repositories: Sequence[str], scratch: Path) -> Path:
-    java = find_java()
-    if not java:
-        raise JobError("--package needs Java to fetch with. Install Java 17, or use --jar.")
-    ElementTree(_ivy_module(packages)).write(scratch / "ivy.xml")
-    ElementTree(_ivy_settings(repositories)).write(scratch / "settings.xml")
-    command = [
-        *(java, "-jar", str(_spark_jar("ivy"))),
-        *("-ivy", "ivy.xml", "-settings", "settings.xml", "-cache", "cache", "-warn"),
-        *("-retrieve", f"{scratch}/jars/{_RETRIEVED_NAME}", "-types", "jar", "bundle"),
-    ]
-    ivy = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False)
-    if ivy.returncode or not (scratch / "jars").is_dir():
-        said = ivy.stdout + ivy.stderr
-        causes = re.findall(r"^\s*:: (\S+#.+)$", said, re.MULTILINE) or said.splitlines()[:1]
-        listed = "".join(f"\n  {cause}" for cause in dict.fromkeys(causes))
-        raise JobError(
-            f"Could not fetch {', '.join(packages)}.{listed}\n"
-            "Check the coordinates and the network, or name another --repository."
-        )
-    return scratch / "jars"
-
-
-def _ivy_module(packages: Sequence[str]) -> Element:
-    module = Element("ivy-module", version="2.0")
-    SubElement(module, "info", organisation="local", module="pipelines")
-    dependencies = SubElement(module, "dependencies")
-    for package in packages:
-        group, artifact, version = package.split(":")
-        SubElement(
-            dependencies, "dependency", org=group, name=artifact, rev=version, conf="default"
-        )
-    # The runtime supplies these, and a second copy would clash with it.
-    SubElement(dependencies, "exclude", org="org.scala-lang", module="scala-library")
-    spark = "spark-(core|sql|sql-api|catalyst|mllib|streaming|tags|hive)_.*"
-    SubElement(dependencies, "exclude", org="org.apache.spark", module=spark, matcher="regexp")
-    return module
-
-
-def _ivy_settings(repositories: Sequence[str]) -> Element:
-    settings = Element("ivysettings")
-    SubElement(settings, "settings", defaultResolver="all")
-    chain = SubElement(SubElement(settings, "resolvers"), "chain", name="all", returnFirst="true")
-    for number, root in enumerate([{"root": url} for url in repositories] or [{}]):
-        SubElement(chain, "ibiblio", root, name=f"repository-{number}", m2compatible="true")
-    return settings

@@ -30,14 +30,9 @@ _FROM_A_LAPTOP = {
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.memory": "4g",
 }
-# Arrow's Java checks every single access, which is a quarter of Spark's work on nested records.
-# The batches come from pyarrow in this project's own tasks.
-_JVM_OPTIONS = (
-    "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true "
-    "-Darrow.enable_null_check_for_get=false"
-)
 _LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
-_QUIET_LOGS = Path(__file__).with_name("log4j2.properties")
+_LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
+_QUIET = {"spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS}"}
 
 
 @contextmanager
@@ -92,16 +87,9 @@ def _own_launcher() -> Iterator[None]:
 
 def _launch_settings(master: str, verbose: bool) -> dict[str, str]:
     if not find_java():
-        raise JobError(
-            "--engine spark needs Java 17, which is not on the PATH or in JAVA_HOME. "
-            "Install it, or leave --engine out."
-        )
+        raise JobError("Apache Spark needs Java 17, which is not on the PATH or in JAVA_HOME.")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    logs = "" if verbose else f" -Dlog4j2.configurationFile={_QUIET_LOGS.as_uri()}"
-    settings = _FROM_A_LAPTOP | {
-        "spark.master": master,
-        "spark.driver.extraJavaOptions": _JVM_OPTIONS + logs,
-    }
+    settings = _FROM_A_LAPTOP | {"spark.master": master} | ({} if verbose else _QUIET)
     if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         settings |= _LOOPBACK | {"spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1))}
