@@ -16,10 +16,10 @@ from job.framework.arrow_text import Vector, slices, text_bytes, text_offsets
 from job.framework.errors import JobError
 from job.framework.reading import chunks, json_stencil
 from job.framework.reading.conventions import Problem
-from job.framework.reading.json_objects import NOWHERE, Objects, lists_within
+from job.framework.reading.json_objects import Objects, lists_within
 from job.framework.reading.json_records import Binding, explain_broken
 from job.framework.reading.json_stencil import Stencil
-from job.framework.reading.json_tokens import LIST, OBJECT, Tokens, outside_strings
+from job.framework.reading.json_tokens import LIST, NOWHERE, OBJECT, Tokens, outside_strings
 from job.framework.reading.names import Source, listed
 from job.framework.reading.records import SHOWN_CHARACTERS, Decoding, Records, named, within
 from job.pipeline import Layout
@@ -125,7 +125,7 @@ class JsonReader:
 
     def bind(self, tokens: Tokens, batch: Batch) -> tuple[Records, Binding]:
         texts, lines = batch
-        roots, places = tokens.roots, np.where(tokens.broken, NOWHERE, tokens.roots)
+        roots, places = tokens.roots, tokens.sound_roots
         if self.form.envelope or self.form.pairs:
             roots = places = self._unwrapped(tokens, batch)
             breaks = np.flatnonzero(tokens.text == ord("\n"))
@@ -149,11 +149,7 @@ class JsonReader:
 
     def _unwrapped(self, tokens: Tokens, batch: Batch) -> Vector:
         """An envelope holds many records, so a bad one is more than a bad record."""
-        holders, bracket, key = (
-            np.where(tokens.broken, NOWHERE, tokens.roots),
-            OBJECT,
-            self.form.envelope,
-        )
+        holders, bracket, key = (tokens.sound_roots, OBJECT, self.form.envelope)
         if key:
             holders, bracket = Objects(tokens, holders, [key]).find(key)[0], LIST
         for row in np.flatnonzero(tokens.first_bytes.take(holders) != bracket).tolist():

@@ -8,15 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from job.framework.arrow_text import Vector
-from job.framework.reading.json_tokens import LIST, OBJECT, Tokens, opens
+from job.framework.reading.json_tokens import LIST, NOWHERE, OBJECT, Tokens, opens
 from job.framework.reading.names import Source, fold
 from job.pipeline import Field
 
 _ENVELOPE_DEPTH = 3
 _KEYS_SEARCHED = 50
-
-NOWHERE = -1
-"""In place of a token, for an absent key. As an index it finds the last record's end."""
 
 
 class Objects:

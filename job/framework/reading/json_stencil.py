@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, matches, only, ranges, text_codes, text_offsets
+from job.framework.arrow_text import Vector, cut, matches, only, ranges, text_codes, text_offsets
 from job.framework.reading import json_values
 from job.framework.reading.json_records import Binding, struct_of
-from job.framework.reading.json_tokens import END, LIST, QUOTE, opens
+from job.framework.reading.json_tokens import LIST, OBJECT, QUOTE, Tokens, opens
 from job.pipeline import Field
 
 LONGEST_EXAMPLE = 32 << 10
@@ -26,14 +26,18 @@ LONGEST_EXAMPLE = 32 << 10
 _KEY_END = b'":'
 _INSIDE_QUOTES = r'^(?:[^"\\\x00-\x1f]|\\[^\x00-\x1f])*$'
 
+Span = tuple[int, int]
+
 
 class _Gap(NamedTuple):
     token: int
     """The example's."""
     lead: bytes
     """The fixed text between the value before and this one. It ends with a key."""
-    types: set[str]
-    """Of the fields that take the value."""
+    member: Field | None
+    """The field that takes the value."""
+    is_list: bool
+    """Of single values, so that it has no keys."""
 
 
 class _Run(NamedTuple):
@@ -67,7 +71,7 @@ class Stencil:
         )
         if 2 * len(rows) < len(records) or len(text) < len(self.example.tokens.text):
             return {}, rows[:0], np.zeros(0, bool)
-        cutter, offsets = _Cutter(text, keys, np.ones(len(rows), bool)), rows[:0]
+        cutter, offsets = _Cutter(self.example, text, keys, np.ones(len(rows), bool)), rows[:0]
         # From a record's end to its start, since each value ends where the next lead begins.
         starts = cutter.run(self.after, firsts[rows + 1], bounds[rows + 1].astype(int))
         first_keys = firsts[rows] + self.before.keys
@@ -75,6 +79,8 @@ class Stencil:
             offsets = np.append(0, np.cumsum(spare[rows] // self.item.keys))
             starts = self._cut_items(cutter, offsets, first_keys, starts)
         cutter.require(cutter.run(self.before, first_keys, starts) == bounds[rows])
+        if not cutter.fits.any():
+            return {}, rows, cutter.fits
         fields = self.example.source.layout.fields
         return self._columns(fields, "", cutter, offsets, len(rows)), rows, cutter.fits
 
@@ -117,44 +123,66 @@ class Stencil:
 
 
 def learn_stencil(example: Binding, record: pa.Array) -> Stencil | None:
-    """From one good record: single values, and at most one list, of two or more like objects."""
+    """From one good record with at most one list of objects, which must have two or more."""
     tokens, text = example.tokens, example.tokens.text.tobytes()
-    types: dict[int, set[str]] = {}
-    for member, found in example.located.values():
-        if len(found) and found[0] >= 0:
-            types.setdefault(found[0], set()).add(member.type)
-            if (member.fields or member.repeated) and not opens(tokens.first_bytes[found]).all():
-                return None  # a null, which says nothing of what stands there otherwise
-    values = np.flatnonzero(~opens(tokens.first_bytes) & (tokens.first_bytes != END))
+    members: dict[int, Field] = {}
+    for member, found in (x for x in example.located.values() if (x[1] >= 0).any()):
+        # A null, or no objects, says nothing of what stands there otherwise.
+        is_null = (member.fields or member.repeated) and not opens(tokens.first_bytes[found]).all()
+        is_empty = member.fields and member.repeated and not len(tokens.children(found)[0])
+        if is_null or is_empty or members.setdefault(found[0], member) is not member:
+            return None
+    values, lists = _values_and_lists(tokens, text)
+    if example.met_strangers or len(lists) > 1 or any(len(items) < 2 for items in lists):
+        return None
 
     def run(start: int, end: int) -> _Run:
-        inner = values[(tokens.starts[values] >= start) & (tokens.starts[values] < end)]
-        edges = zip([start, *tokens.ends[inner]], [*tokens.starts[inner], end], strict=True)
-        *leads, tail = (text[left:right] for left, right in edges)
-        return _Run(
-            [_Gap(x, y, types.get(x, set())) for x, y in zip(inner, leads, strict=True)], tail
-        )
+        gaps = []
+        for token, (left, right) in values.items():
+            if start <= left < end:
+                is_list = text[left] == LIST
+                gaps.append(_Gap(token, text[start:left], members.get(token), is_list))
+                start = right
+        return _Run(gaps, text[start:end])
 
-    lists = np.flatnonzero(tokens.first_bytes == LIST)
-    items = tokens.children(lists[:1])[0]
-    if example.met_strangers or len(lists) > 1 or len(items) < 2 * len(lists):
-        return None
+    def end_before(token: int) -> int:
+        return max((right for each, (_, right) in values.items() if each < token), default=0)
+
     # Where the first item starts and ends, where the second starts, and where the last ends.
     first = first_end = second = last_end = len(text)
-    if len(lists):
-        beyond = items[-1] + 1 + np.argmax(tokens.depths[items[-1] + 1 :] < tokens.depths[items[0]])
+    for items in lists:
+        beyond = items[-1] + np.argmax(tokens.depths[items[-1] :] < tokens.depths[items[0]])
         first, second = tokens.starts[items[:2]]
-        first_end, last_end = tokens.ends[[items[1] - 1, beyond - 1]]
+        first_end, last_end = end_before(items[1]), end_before(beyond)
     before, item, after = run(0, first), run(first, first_end), run(last_end, len(text))
     leads = [gap.lead for each in (before, item, after) for gap in each.gaps]
-    if item.tail or not all(lead.rstrip().endswith(_KEY_END) for lead in leads):
+    if (lists and not item.gaps) or not all(x.rstrip().endswith(_KEY_END) for x in leads):
         return None
     stencil = Stencil(before, item, text[first_end:second], after, example)
     return stencil if stencil.cut(record)[2].any() else None
 
 
+def _values_and_lists(tokens: Tokens, text: bytes) -> tuple[dict[int, Span], list[Vector]]:
+    """The single values and the lists of them, and the items of each other list."""
+    values, lists, end = {}, [], 0
+    for token, (first, start) in enumerate(
+        zip(tokens.first_bytes[:-1], tokens.starts, strict=False)
+    ):
+        if first == LIST:
+            items = tokens.children(np.array([token]))[0]
+            if opens(tokens.first_bytes[items]).any():
+                lists.append(items)
+            else:
+                end = text.index(b"]", tokens.ends[token + len(items)]) + 1
+                values[token] = start, end
+        elif first != OBJECT and start >= end:
+            values[token] = start, tokens.ends[token]
+    return values, lists
+
+
 @dataclass
 class _Cutter:
+    example: Binding
     text: Vector
     keys: Vector
     fits: Vector
@@ -175,8 +203,18 @@ class _Cutter:
         for gap in reversed(run.gaps):
             starts = self.keys.take(next_keys - back)
             starts += len(gap.lead) - gap.lead.rindex(_KEY_END)
-            self.columns[gap.token] = self._values(gap.types, starts, ends)
-            ends, back = self.fixed(gap.lead, starts), back + gap.lead.count(_KEY_END)
+            lead_starts = self.fixed(gap.lead, starts)
+            self.require(starts < ends)
+            if not self.fits.any():
+                return ends
+            if not self.fits.all():  # what a misfit has here may be anything, even half a character
+                fits = (
+                    self.fits if self.offsets is None else self.fits.repeat(np.diff(self.offsets))
+                )
+                starts, ends = (np.where(fits, x, x[fits.argmax()]) for x in (starts, ends))
+            read = self._lists if gap.is_list else self._values
+            self.columns[gap.token] = read(gap.member, starts, ends)
+            ends, back = lead_starts, back + gap.lead.count(_KEY_END)
         return ends
 
     def fixed(self, expected: bytes, ends: Vector, but: Vector | None = None) -> Vector:
@@ -197,14 +235,21 @@ class _Cutter:
             self.require(found == np.void(expected))
         return starts
 
-    def _values(self, types: set[str], starts: Vector, ends: Vector) -> pa.Array:
+    def _lists(self, member: Field | None, starts: Vector, ends: Vector) -> pa.Array:
+        tokens = Tokens(pc.binary_join_element_wise(cut(self.text, starts, ends), "\n", ""))
+        self.require(~tokens.broken)
+        if member is None:
+            return pa.nulls(len(starts))
+        binding = Binding(tokens, tokens.roots, self.example.source, frozenset(), False)
+        column, problems = binding.column(member, tokens.sound_roots, "")
+        self.require(~np.isin(np.arange(len(column)), list(problems)))
+        return column
+
+    def _values(self, member: Field | None, starts: Vector, ends: Vector) -> pa.Array:
         """One that no field takes must still be a single value."""
-        text, lengths = self.text, ends - starts
-        if lengths.min() < 1:
-            self.require(lengths > 0)
-            return self._values(types, starts * (lengths > 0), np.where(lengths > 0, ends, 1))
-        first = text.take(starts)
-        if types <= {"INTEGER"} and (
+        text, kind = self.text, member and member.type
+        first, lengths = text.take(starts), ends - starts
+        if kind == "INTEGER" and (
             short := json_values.short_integers(text, starts, lengths, first)
         ):
             return short
@@ -213,12 +258,12 @@ class _Cutter:
             quoted &= (text.take(ends - 1) == QUOTE) & (lengths > 1)
         column = json_values.unquoted(text, starts, ends, quoted, null)
         codes, bare = text_codes(column), ~(quoted | null)
-        if types <= {"BOOLEAN"} and not has_quotes:
+        if kind == "BOOLEAN" and not has_quotes:
             truth = pc.equal(column, "true")
             if pc.all(pc.or_(truth, pc.equal(column, "false"))).as_py():
                 return truth
         if bare.any():
-            if "STRING" not in types and codes.min() >= ord("-") and codes.max() <= ord("9"):
+            if kind != "STRING" and codes.min() >= ord("-") and codes.max() <= ord("9"):
                 self.require(~bare | ((first != ord(".")) & (first != ord("/"))))
             else:
                 self.require(~bare | matches(column, json_values.LITERAL))

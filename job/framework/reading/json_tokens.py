@@ -21,6 +21,8 @@ import pyarrow as pa
 from job.framework.arrow_text import Vector, cut, ranges, text_codes, text_offsets
 
 MAX_DEPTH = 64
+NOWHERE = -1
+"""In place of a token, for an absent key. As an index it finds the last record's end."""
 
 OBJECT, LIST, QUOTE, END = b'{["\n'
 
@@ -60,6 +62,7 @@ class Tokens:
         self.depths, misplaced = self._nest(known, last)
         self.broken = np.zeros(len(records), bool)
         self.broken[np.searchsorted(ends, np.append(flaws, self.starts[misplaced]))] = True
+        self.sound_roots = np.where(self.broken, NOWHERE, self.roots)
         if self.broken.any():
             self.depths[np.repeat(self.broken, last + 1 - self.roots)] = -1
         self._levels: dict[int, tuple[Vector, Vector]] = {}
@@ -72,8 +75,9 @@ class Tokens:
         if depth not in self._levels:
             within = np.flatnonzero(self.depths == depth + 1)
             firsts = np.flatnonzero(self.depths.take(within - 1) == depth)
-            spans = np.zeros((2, len(self.depths)), np.int32)
-            spans[:, within.take(firsts) - 1] = firsts, np.diff(firsts, append=len(within))
+            spans = np.zeros((2, len(self.depths)), int)
+            brackets = within.take(firsts) - 1
+            spans[0][brackets], spans[1][brackets] = firsts, np.diff(firsts, append=len(within))
             self._levels[depth] = within, spans
         within, spans = self._levels[depth]
         firsts, counts = spans.take(parents, axis=1)

@@ -6,6 +6,7 @@ import pytest
 
 from job.framework.errors import JobError
 from job.framework.reading import chunks
+from job.pipeline import Field, Layout
 from tests.framework.reading.reader import read
 from tests.framework.running import player, team, write
 
@@ -192,6 +193,34 @@ def test_a_key_that_changes_its_name_half_way_makes_bad_records(tmp_path):
     reason = "is absent beside the unknown key players (see --column, or --verbatim)"
     assert result.rejects == [(line, "scorers", None, reason) for line in (4, 5, 6)]
     assert result.records[-1] == {"teamName": "D", "teamScore": None, "scorers": None}
+
+
+SALES = Layout(fields=[Field("shop", "STRING"), Field("sold", "INTEGER")])
+
+
+@pytest.mark.parametrize(
+    ("earlier", "key", "value", "is_bad"),
+    [
+        ({"sold": 1}, "note", "closed", False),
+        ({"sold": 1}, "count", 3, True),
+        ({"sold": 1}, "sould", "closed", True),
+        ({}, "count", 3, False),
+        ({}, "sould", 3, True),
+    ],
+)
+def test_an_unknown_key_stands_in_for_an_absent_one_by_its_name_or_its_value(
+    tmp_path, earlier, key, value, is_bad
+):
+    records = [{"shop": "A", "sold": 5}, {"shop": "B"} | earlier, {"shop": "C", key: value}]
+    result = read(SALES, write(tmp_path / "s.jsonl", "\n".join(map(json.dumps, records))))
+    assert [line for line, *_ in result.rejects] == [3] * is_bad
+
+
+def test_escapes_are_read_beside_a_nul_and_a_bad_one(tmp_path):
+    names = ["é😀\n\\u0000x", "a\0b", "a\udc00", "/"]
+    result = teams(tmp_path, "\n".join(json.dumps(team(name)) for name in names))
+    assert result.column("teamName") == [*names[:2], "/"]
+    assert [line for line, *_ in result.rejects] == [3]
 
 
 def test_one_enormous_squad(tmp_path):

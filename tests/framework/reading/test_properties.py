@@ -179,6 +179,18 @@ def test_the_parser_finds_broken_what_pythons_does():
     assert Tokens(pa.array(texts)).broken.tolist() == list(map(is_broken, texts))
 
 
+COUNTS = [Field(name, "INTEGER", minimum=0) for name in ("goals", "goalAssists", "games")]
+NAMES = [Field(name, "STRING") for name in ("scorerFirstName", "scorerLastName")]
+TAGGED = Layout(
+    fields=[
+        Field("teamName", "STRING", required=True),
+        Field("teamScore", "INTEGER"),
+        Field("scorers", "RECORD", optional=True, repeated=True, fields=[*NAMES, *COUNTS]),
+        Field("tags", "STRING", repeated=True),
+    ]
+)
+
+
 def regular_records(draw):
     separators = draw.choice([(",", ":"), (", ", ": ")])
     has_squads = draw.random() < 0.8
@@ -188,6 +200,8 @@ def regular_records(draw):
             for n in range(2 + number % 3)
         ]
         record = team(f"T{number}", *squad, score=draw.randrange(-200, 200)) | {"x": {"y": 1.5}}
+        record["tags"] = draw.sample(["é", "]", 'a":', 1.5, "b", "c", "d", "e", "f"], number % 3)
+        record["unread"] = [1] * (number % 2)
         if not has_squads:
             del record["scorers"], record["x"]
         if draw.random() < 0.2:
@@ -210,10 +224,10 @@ def test_a_stencil_changes_no_result(tmp_path, monkeypatch):
             tmp_path / "t.jsonl",
             damaged("\n".join(regular_records(draw)), draw, draw.randrange(12)),
         )
-        fast = outcome("squad_stat", path)
+        fast = outcome(TAGGED, path)
         with monkeypatch.context() as patch:
             patch.setattr(json_stencil, "learn_stencil", lambda *_: None)
-            assert fast == outcome("squad_stat", path), seed
+            assert fast == outcome(TAGGED, path), seed
     assert sum(30 < fits.sum() < len(fits) for _, _, fits in fitted) > 50
 
 
