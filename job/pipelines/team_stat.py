@@ -18,6 +18,8 @@ COUNTS = [
     Field(name, "INTEGER", minimum=0, maximum=2**31 - 1)
     for name in ("goals", "goalAssists", "games")
 ]
+# PSG and P.S.G. may well be one team, and taking them for two would publish short totals.
+SPELLING = "translate(lower(teamName), '. ', '')"
 _SCORE_REMEDY = "Correct the rows, or leave the score out with --set teamScore="
 
 
@@ -83,10 +85,8 @@ def squads(players: DataFrame) -> DataFrame:
         F.coalesce("scorerLastName", last).alias("scorerLastName"),
         *[count.name for count in COUNTS],
     )
-    # PSG and P.S.G. may well be one team, and taking them for two would publish short totals.
-    spelling = F.translate(F.lower("teamName"), ". ", "")
     return (
-        players.groupBy(spelling.alias("spelling"))
+        players.groupBy(F.expr(SPELLING).alias("spelling"))
         .agg(
             agreed("teamName", "Spell it one way."),
             agreed("teamScore", _SCORE_REMEDY),
@@ -137,6 +137,7 @@ PLAYERS = Layout(
     key=["teamName", "playerId", "playerName", "scorerFirstName", "scorerLastName"],
     whole=["teamName"],
     shape=squads,
+    shape_by=SPELLING,
     conflict_hint="If the file has a row per player and match, add them up with --sum-players.",
 )
 MATCHES = replace(
