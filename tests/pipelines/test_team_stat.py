@@ -4,6 +4,7 @@ import random
 import pytest
 
 from job.framework.errors import JobError
+from job.framework.running import slices
 from job.framework.summary import Counts
 from tests.framework.running import player, run, team, write, write_lines
 
@@ -116,10 +117,22 @@ def test_random_leagues_equal_a_plain_python_oracle(engine, tmp_path, several_pa
     assert result.undated() == [oracle(each, slogans) for each in teams]
 
 
-def test_shuffled_player_rows_equal_the_oracle(engine, tmp_path, several_partitions):
+def test_two_spellings_of_a_team_meet_in_one_slice(embedded, tmp_path, monkeypatch):
+    monkeypatch.setattr(slices, "RECORDS_IN_A_SLICE", 3)
+    names = [*"ABCDEFGHIJKLM", "PSG", "p.s.g."]
+    path = write(tmp_path / "p.csv", HEADER + "".join(f"{name},One,1,0,1\n" for name in names))
+    with pytest.raises(JobError, match=r"differ in teamName: PSG and p\.s\.g\."):
+        run(embedded, tmp_path, "--input", path)
+
+
+@pytest.mark.parametrize("count", [1, 4], ids=["at once", "in slices"])
+def test_shuffled_player_rows_equal_the_oracle(
+    engine, tmp_path, several_partitions, monkeypatch, count
+):
     teams = [each for each in random_league(3)[0] if each["scorers"]]
     rows = [(each, one) for each in teams for one in each["scorers"]]
     random.Random(3).shuffle(rows)
+    monkeypatch.setattr(slices, "RECORDS_IN_A_SLICE", len(rows) // count)
     for each in teams:
         each["scorers"] = [one for owner, one in rows if owner is each]
     with (tmp_path / "players.csv").open("w") as file:
@@ -187,7 +200,7 @@ def test_two_spellings_of_a_team_are_refused_instead_of_splitting_its_total(engi
 
 def test_a_total_row_is_no_team(embedded, tmp_path):
     path = write(tmp_path / "p.csv", HEADER + "A,One,1,0,1\nTotal,,1,0,1\n")
-    with pytest.raises(JobError, match=r"p\.csv:3: record .* is a total of other rows"):
+    with pytest.raises(JobError, match=r"p\.csv:3: record is a total of other rows"):
         run(embedded, tmp_path, "--input", path)
 
 
