@@ -12,7 +12,6 @@ from benchmarks.shapes import ORDINARY, UNTIDY
 PEERS = Path(__file__).parent / "peers"
 OUTPUT = "out.parquet"
 ON_SPARK = ("project on Spark", "plain Spark")
-_USUAL_COLLECTOR = "_JAVA_OPTIONS=-XX:-UseParallelGC -XX:+UseG1GC"
 
 Case = Callable[[float], Iterator[Contender]]
 
@@ -22,9 +21,7 @@ def ours(name: str, *arguments: object, to: str = OUTPUT, module: str = "job.run
 
 
 def on_spark(*arguments: object, module: str = "job.run") -> Contender:
-    """With Java's usual collector, like the peer: a batch does not get a local run's."""
-    command = ours("", *arguments, "--engine=spark", module=module).command
-    return Contender(ON_SPARK[0], ["env", _USUAL_COLLECTOR, *command], OUTPUT)
+    return ours(ON_SPARK[0], *arguments, "--engine=spark", module=module)
 
 
 def peer(name: str, script: str, *arguments: object) -> Contender:

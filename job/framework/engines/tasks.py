@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 RunEach = Callable[[Sequence[Any], Callable[[Any], Any]], list[Any]]
 
-BYTES_ON_THE_DRIVER = 32 << 20
+_BYTES_ON_THE_DRIVER = 32 << 20
 """Less than this is done before a Spark job has started."""
 
 _this_thread = threading.local()
@@ -28,8 +28,7 @@ class Workers:
     """Those that suit this many bytes of work."""
 
     def __init__(self, spark: SparkSession | None, size: int) -> None:
-        is_large = spark is not None and not is_embedded(spark) and size > BYTES_ON_THE_DRIVER
-        self.spark = spark if is_large else None
+        self.spark = spark if spark and _needs_executors(spark, size) else None
         self.cores = cores(self.spark) if self.spark else local_cores()
 
     def run_each(self, items: Sequence[Item], work: Callable[[Item], Result]) -> list[Result]:
@@ -42,6 +41,12 @@ class Workers:
 
         results = frame_of(self.spark, items, answer, T.StructType().add("result", T.BinaryType()))
         return [pickle.loads(row.result) for row in results.collect()]
+
+
+def _needs_executors(spark: SparkSession, size: int) -> bool:
+    """A local Spark has only this machine's cores, and threads use them at less cost."""
+    is_here = is_embedded(spark) or spark.sparkContext.master.partition("[")[0] == "local"
+    return not is_here and size > _BYTES_ON_THE_DRIVER
 
 
 def local_cores() -> int:

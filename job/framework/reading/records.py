@@ -43,6 +43,15 @@ class Records:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def between(self, start: int, end: int) -> Records:
+        return Records(
+            {name: column[start:end] for name, column in self.columns.items()},
+            self.lines[start:end],
+            {int(row - start): x for row, x in self.problems.items() if start <= row < end},
+            {path: rows[start:end] for path, rows in self.absent.items()},
+            None if self.unread is None else self.unread[start:end],
+        )
+
 
 Decoding = Callable[[], Records]
 """Work on one chunk that needs no other, so that any thread can do it."""

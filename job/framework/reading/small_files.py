@@ -1,21 +1,24 @@
 """Reading many small files as one, where that cannot change what any of them means.
 
-A chunk costs a few milliseconds whatever its size, which 10,000 files would each pay.
+A chunk costs a few milliseconds whatever its size, which 10,000 files would each pay. So they are
+all read in the first one's dialect, and those that could have another are left to be read alone.
 """
 
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import islice
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, matches, ranges
+from job.framework.arrow_text import Vector, matches, ranges, slices, text_codes
 from job.framework.errors import JobError
-from job.framework.reading import chunks
-from job.framework.reading.conventions import Conventions
+from job.framework.reading import chunks, values
+from job.framework.reading.conventions import Conventions, Problem
 from job.framework.reading.dialect import (
     FORMULA,
     Dialect,
@@ -25,76 +28,143 @@ from job.framework.reading.dialect import (
 )
 from job.framework.reading.names import Source
 from job.framework.reading.records import Records, leaves
-from job.framework.reading.values import shown_conventions
 from job.framework.storage import StoredFile
 
-_JUDGED_BY_FILE = "|".join([f"'{FORMULA}", r'\\"'])
+_FIRST_ROWS = 16
+_MARK_BY_A_DIGIT = re.compile(r"\d[-/.,]|[.,]\d")
+
+
+@dataclass(frozen=True)
+class Together:
+    records: Records
+    conventions: Conventions
+    edges: Vector
+    """Each file's first record, and the number of all."""
+    is_sound: Vector
+    """For each file, whether it would give the same records alone."""
 
 
 def read_together(
-    first: StoredFile, contents: Sequence[bytes], source: Source
-) -> tuple[Records, Conventions, Vector] | None:
-    """The records, and how many each file has. None if the files must be read one by one.
-
-    The conventions leave every doubt open, so that no file is read by another's.
-    """
+    first: StoredFile, contents: Sequence[bytes], sources: Sequence[Source]
+) -> Together | None:
+    """The sources hold what each file's path gives. None if all must be read one by one."""
     try:
-        head = sniff(io.BytesIO(contents[0]), first, source)
+        head = sniff(io.BytesIO(contents[0]), first, sources[0])
         dialect = head and head.dialect
         if not dialect or not (dialect.header or (dialect.json and dialect.json.is_plain_lines)):
             return None
-        bodies = _bodies(contents, dialect)
-        return _as_one(bodies, dialect) if bodies else None
+        return _as_one(list(_bodies(contents, dialect)), dialect, sources)
     except JobError:
         return None
 
 
-def _bodies(contents: Sequence[bytes], dialect: Dialect) -> list[bytes] | None:
-    """What follows each file's header, if the headers are the same."""
-    header_lines = dialect.header.last_line if dialect.header else 0
-    headers, bodies, size = set(), [], 0
+def _bodies(contents: Sequence[bytes], dialect: Dialect) -> Iterator[bytes]:
+    """What follows each file's header. A file that begins otherwise leaves a blank line."""
+    header_lines, usual = dialect.header.last_line if dialect.header else 0, None
+    room = 4 * chunks.CHUNK_BYTES  # packed files may be many times their size
     for content in contents:
-        text, *more = [
-            *islice(chunks.whole_file(io.BytesIO(content), dialect.source.options), 2)
-        ] or [b""]
-        *header, body = text.rstrip(b"\n").split(b"\n", header_lines)
-        headers.add(tuple(header))
-        bodies.append(body)
-        size += len(body)  # packed files may be many times their size
-        if more or not body or len(header) < header_lines or size > 4 * chunks.CHUNK_BYTES:
-            return None
-    return bodies if len(headers) == 1 else None
+        blocks = chunks.whole_file(io.BytesIO(content), dialect.source.options)
+        text, more = next(blocks, b""), any(blocks)
+        *header, body = text.split(b"\n", header_lines)
+        usual, room = usual or header, room - len(body)
+        is_alike = header == usual and len(header) == header_lines and not more and room > 0
+        yield b"\n" if not is_alike else body if body.endswith(b"\n") else body + b"\n"
 
 
-def _as_one(bodies: list[bytes], dialect: Dialect) -> tuple[Records, Conventions, Vector] | None:
-    source, header, text = dialect.source, dialect.header, b"\n".join([*bodies, b""])
+def _as_one(bodies: list[bytes], dialect: Dialect, sources: Sequence[Source]) -> Together | None:
+    source, header, text = dialect.source, dialect.header, b"".join(bodies)
     chunks.require_utf8(text)
-    if header and matches(chunks.as_one_value(text), _JUDGED_BY_FILE)[0]:
+    files = slices(text, offsets := np.cumsum([0, *map(len, bodies)]))
+    open_to_doubt = assumed_conventions(header, source) if header else source.conventions
+    reader = replace(dialect, conventions=open_to_doubt).text_reader(from_start=False)
+    if not (raw := reader.read_chunk(text)):
         return None
-    conventions = assumed_conventions(header, source) if header else source.conventions
+    first_lines = np.searchsorted(chunks.line_offsets(text), offsets) + 1
+    edges = np.searchsorted(raw.lines, first_lines)
+    owners = np.repeat(np.arange(len(bodies)), np.diff(edges))
+    # Otherwise the file is blank at its start, or a quote of the one before runs into it.
+    is_sound = raw.lines.take(edges[:-1], mode="clip") == first_lines[:-1]
+    is_sound[:-1] &= is_sound[1:]
+    if header and (b"'" in text or b"\\" in text):
+        is_sound &= ~matches(files, rf"""'{FORMULA}|\\[\\"]""")
+
+    conventions = _shared_conventions(raw, text, open_to_doubt, dialect)
+    is_sound &= _agree(raw, edges, open_to_doubt, conventions, source)
     dialect = replace(dialect, conventions=conventions, is_large=False)
-    counts = np.array([body.count(b"\n") + 1 for body in bodies])
-    raw = dialect.text_reader(from_start=False).read_chunk(text)
-    if raw is None or len(raw) != counts.sum():
-        return None
-    # This refuses both orders of day and month, which no single file may have.
-    shown = shown_conventions(leaves(source.layout.fields, raw.columns), conventions)
-    if conventions.assumed and (shown.decimal == "," or has_decimal_comma(text)):
-        # Only numbers that mean the same in any file pass.
-        conventions = replace(conventions, decimal=shown.decimal, doubtful=",.")
-        dialect = replace(dialect, conventions=conventions)
-    records, starts = dialect.typed(raw), np.cumsum(counts) - counts
-    if dialect.may_have_totals(records, counts, text):
-        return None
-    records.lines = ranges(np.full(len(counts), 1 + (header.last_line if header else 0)), counts)
+    records = dialect.typed(raw)
+    records.lines = raw.lines + 1 + (header.last_line if header else 0) - first_lines[owners]
+    for name in [*source.constants, *source.from_folders]:
+        given = [{**each.from_folders, **each.constants}[name] for each in sources]
+        if name in records.columns and len(set(given)) > 1:
+            column = pa.array(given, records.columns[name].type).take(owners)
+            lacking = name in source.constants or raw.absent.get(name, False)
+            records.columns[name] = pc.if_else(lacking, column, records.columns[name])
+
+    is_sound[[owners[row] for row, x in records.problems.items() if _may_be_local(x)]] = False
     needed = [each.name for each in source.layout.all_fields() if source.needs(each)]
-    lacks_a_key = dialect.json and any(
-        np.logical_and.reduceat(rows, starts).any()
-        for path, rows in records.absent.items()
-        if path.rpartition(".")[2] in [*needed, *source.layout.any_of]
+    for path, rows in records.absent.items() if dialect.json else ():
+        if path.rpartition(".")[2] in [*needed, *source.layout.any_of]:
+            is_sound &= np.bincount(owners[~rows], minlength=len(bodies)) > 0
+
+    def set_totals_aside(start: int, end: int) -> None:
+        some, counts = records.between(edges[start], edges[end]), np.diff(edges[start : end + 1])
+        if dialect.may_have_totals(some, counts[counts > 0], text[offsets[start] : offsets[end]]):
+            if end - start == 1:
+                is_sound[start] = False
+            else:
+                set_totals_aside(start, middle := (start + end) // 2)
+                set_totals_aside(middle, end)
+
+    set_totals_aside(0, len(bodies))
+    return Together(records, conventions, edges, is_sound)
+
+
+def _shared_conventions(
+    raw: Records, text: bytes, open_to_doubt: Conventions, dialect: Dialect
+) -> Conventions:
+    """Those of the first file, as far as they are needed. The less is settled, the more agree."""
+    shown, found = dialect.conventions, open_to_doubt
+    columns = list(leaves(dialect.source.layout.fields, raw.columns))
+    days = [each for each in columns if values.shows(*each, found) == values.ORDER]
+    # This refuses both orders of day and month, which no single file may have.
+    order = shown.date_order or values.shown_conventions(days, found).date_order
+    found = replace(found, date_order=order)
+    has_commas = any(
+        ord(",") in text_codes(column)
+        for member, column in columns
+        if values.shows(member, column, found) == values.MARK
     )
-    depends_on_its_file = any(
-        problem.field is None or "--" in problem.reason or "real date" in problem.reason
-        for problem in records.problems.values()
-    )
-    return None if lacks_a_key or depends_on_its_file else (records, conventions, counts)
+    if not found.assumed or (found.plain_point and not (has_commas or has_decimal_comma(text))):
+        return found
+    # Where points are the rule, a file needs more than one comma to make 1.234 a thousand.
+    if shown.assumed or dialect.json or (found.plain_point and shown.decimal == ","):
+        return replace(found, decimal=shown.decimal, doubtful=",.")
+    return replace(shown, date_order=order)
+
+
+def _agree(
+    raw: Records, edges: Vector, open_to_doubt: Conventions, shared: Conventions, source: Source
+) -> Vector:
+    """Which files show the shared conventions for themselves, or have nothing that needs them."""
+    agree, counts = np.ones(len(edges) - 1, bool), np.diff(edges)
+    fields = source.layout.fields
+    for kind in [values.MARK] * (not shared.assumed) + [values.ORDER] * bool(shared.date_order):
+        columns = [
+            x for x in leaves(fields, raw.columns) if values.shows(*x, open_to_doubt) == kind
+        ]
+        if columns and any(member.repeated for member in source.layout.all_fields()):
+            return ~agree  # the items of lists are not placed in their files
+        shows, needs = np.zeros_like(agree), np.zeros_like(agree)
+        for some in (counts.clip(max=_FIRST_ROWS), counts):
+            some = some * ~shows
+            rows, owners = ranges(edges[:-1], some), np.repeat(np.arange(len(some)), some)
+            for member, column in columns if len(rows) else ():
+                only_so, either = values.ways_to_read(member, column.take(rows), shared, kind)
+                shows[owners[only_so]], needs[owners[either]] = True, True
+        agree &= shows | ~needs
+    return agree
+
+
+def _may_be_local(problem: Problem) -> bool:
+    """Whether the record's own file could have another syntax, decimal mark or order of dates."""
+    return problem.field is None or bool(_MARK_BY_A_DIGIT.search(problem.value or ""))

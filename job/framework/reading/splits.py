@@ -8,7 +8,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import BinaryIO, cast
+from itertools import groupby
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 
@@ -17,12 +18,12 @@ from job.framework.arrow_text import Vector, ranges
 from job.framework.engines.tasks import in_order, local_cores
 from job.framework.errors import JobError
 from job.framework.reading import chunks, numbers
-from job.framework.reading.conventions import Conventions
+from job.framework.reading.conventions import Conventions, Problem
 from job.framework.reading.csv_quotes import MisleadingLine
 from job.framework.reading.dialect import sniff
 from job.framework.reading.names import Source
 from job.framework.reading.records import Records
-from job.framework.reading.small_files import read_together
+from job.framework.reading.small_files import Together, read_together
 from job.framework.storage import StoredFile
 
 SPLIT_SHIFT = 40
@@ -46,6 +47,14 @@ class Split:
     @property
     def is_whole(self) -> bool:
         return self.end - self.start == self.file.size
+
+
+class _Fetched(NamedTuple):
+    split: Split
+    content: bytes | None
+    source: Source
+    kind: object
+    """Equal for small files of one format whose paths give a value to the same fields."""
 
 
 @contextmanager
@@ -77,11 +86,29 @@ class SplitReader:
 
     def read(self, splits: Sequence[Split]) -> Iterator[Placed]:
         threads = _REQUESTS_AT_ONCE if storage.is_remote(splits[0].file.path) else 0
-        for group in self._groups(in_order(_fetched, splits, threads)):
+        for group in _groups(in_order(self._fetched, splits, threads)):
             together = self._together(group) if group[1:] else None
-            for split, content in [] if together else group:
-                yield from self._alone(split, content)
-            yield from together or ()
+            is_sound = together.is_sound.tolist() if together else [False] * len(group)
+            for sound, run in groupby(range(len(group)), is_sound.__getitem__):
+                places = list(run)
+                if together and sound:
+                    yield self._among(together, places, [group[at].split for at in places])
+                else:
+                    for at in places:
+                        yield from self._alone(group[at].split, group[at].content)
+
+    def _together(self, group: Sequence[_Fetched]) -> Together | None:
+        contents, sources = [x.content or b"" for x in group], [x.source for x in group]
+        return read_together(group[0].split.file, contents, sources)
+
+    def _among(self, together: Together, places: list[int], splits: list[Split]) -> Placed:
+        edges = together.edges[places[0] : places[-1] + 2]
+        records, counts = together.records.between(edges[0], edges[-1]), np.diff(edges)
+        self._note_marks(records, together.conventions)
+        self.records += counts.tolist()
+        self.lines += [0] * len(splits)
+        self.bytes_done += sum(split.end for split in splits)
+        return records, ranges(np.array([x.number << SPLIT_SHIFT for x in splits]), counts)
 
     def _alone(self, split: Split, content: bytes | None) -> Iterator[Placed]:
         self.records.append(0)
@@ -139,48 +166,26 @@ class SplitReader:
         self.shows_comma |= conventions.decimal == "," or (conventions.assumed and any(later))
         self.assumes_point |= conventions.assumed and conventions.plain_point
 
-    def _groups(
-        self, fetched: Iterator[tuple[Split, bytes | None]]
-    ) -> Iterator[list[tuple[Split, bytes | None]]]:
-        """Small neighbours that may be read together. Any other split is a group of its own."""
-        group: list[tuple[Split, bytes | None]] = []
-        size, kind = 0, None
-        for split, content in fetched:
-            own = self._kind(split.file, content)
-            size += split.file.size
-            if group and (own is None or own != kind or size > chunks.CHUNK_BYTES):
+    def _fetched(self, split: Split) -> _Fetched:
+        limit = _FETCHED_AHEAD_BYTES if storage.is_remote(split.file.path) else chunks.HEAD_BYTES
+        if split.file.size > limit or not split.is_whole:
+            return _Fetched(split, None, self.source, split.number)
+        with opened(split.file._replace(gzip_encoded=False)) as stream:
+            content, source = stream.read(), self.source.for_file(split.file.path)
+        if len(content) > chunks.HEAD_BYTES or split.file.gzip_encoded:
+            return _Fetched(split, content, source, split.number)
+        given = {**source.from_folders, **source.constants}
+        odd = {name: x if isinstance(x, Problem | None) else True for name, x in given.items()}
+        return _Fetched(split, content, source, (split.file.path.rpartition(".")[2], odd))
+
+
+def _groups(fetched: Iterator[_Fetched]) -> Iterator[list[_Fetched]]:
+    for _, alike in groupby(fetched, lambda each: each.kind):
+        group, size = [], 0
+        for each in alike:
+            group.append(each)
+            if (size := size + each.split.file.size) >= chunks.CHUNK_BYTES:
                 yield group
-                group, size = [], split.file.size
-            group.append((split, content))
-            kind = own
-        yield group
-
-    def _kind(self, file: StoredFile, content: bytes | None) -> object:
-        if content is None or len(content) > chunks.HEAD_BYTES or file.gzip_encoded:
-            return None
-        try:
-            source = self.source.for_file(file.path)
-        except JobError:
-            return None
-        return file.path.rpartition(".")[2], source.constants, source.from_folders
-
-    def _together(self, group: Sequence[tuple[Split, bytes | None]]) -> list[Placed] | None:
-        found = read_together(
-            group[0][0].file, [content or b"" for _, content in group], self.source
-        )
-        if found is None:
-            return None
-        records, conventions, counts = found
-        self._note_marks(records, conventions)
-        self.records += counts.tolist()
-        self.lines += [0] * len(group)
-        self.bytes_done += sum(split.end for split, _ in group)
-        return [(records, ranges(np.array([x.number << SPLIT_SHIFT for x, _ in group]), counts))]
-
-
-def _fetched(split: Split) -> tuple[Split, bytes | None]:
-    limit = _FETCHED_AHEAD_BYTES if storage.is_remote(split.file.path) else chunks.HEAD_BYTES
-    if split.file.size > limit or not split.is_whole:
-        return split, None
-    with opened(split.file._replace(gzip_encoded=False)) as stream:
-        return split, stream.read()
+                group, size = [], 0
+        if group:
+            yield group

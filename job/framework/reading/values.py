@@ -17,11 +17,11 @@ import pyarrow.compute as pc
 
 from job.framework.arrow_text import (
     Vector,
+    as_one_value,
     flags,
     matches,
     only,
     patched,
-    slices,
     text_bytes,
     text_codes,
     text_offsets,
@@ -29,12 +29,13 @@ from job.framework.arrow_text import (
 from job.framework.errors import JobError
 from job.framework.reading import dates, numbers
 from job.framework.reading.conventions import Conventions, Problem, Problems
-from job.framework.reading.options import DATE_UNITS
+from job.framework.reading.options import DATE_ORDERS, DATE_UNITS
 from job.framework.schemas import TYPES
 from job.pipeline import Field
 
 NUMBER_TYPES = ("INTEGER", "FLOAT", "NUMERIC")
 MOMENT_TYPES = ("DATE", "TIMESTAMP")
+MARK, ORDER = "the decimal mark", "the order of day and month"
 
 _MISSING_MARKS = ["", "-", "–", "—", "n/a", "#n/a", "na", "n.a", "n.a.", "null"]
 _FALSE_AND_TRUE = ["false", "true", "0", "1", "no", "yes", "f", "t", "n", "y"]
@@ -88,8 +89,7 @@ def clean_text(column: pa.Array) -> pa.Array:
     text = _trimmed(column.cast(pa.string()))
     beyond_latin = text_codes(text).max(initial=0) >= _FIRST_COMBINING_BYTE
     # One search of all the text costs half as much as one for each value.
-    whole = slices(text_bytes(text), np.array([0, len(text_bytes(text))]))
-    if beyond_latin and matches(whole, _MAY_BE_DECOMPOSED).any():
+    if beyond_latin and matches(as_one_value(text_bytes(text)), _MAY_BE_DECOMPOSED).any():
         suspect = matches(text, _MAY_BE_DECOMPOSED)
         # Arrow's own utf8_normalize does not compose in every version.
         distinct = pc.filter(text, suspect).dictionary_encode()
@@ -101,25 +101,18 @@ def clean_text(column: pa.Array) -> pa.Array:
 
 def shown_conventions(columns: Iterable[tuple[Field, pa.Array]], given: Conventions) -> Conventions:
     """What the user and the kind of file leave open, settled by a file's first values."""
-    amounts, days = [pa.nulls(0, pa.string())], [pa.nulls(0, pa.string())]
+    telling = {kind: [pa.nulls(0, pa.string())] for kind in (MARK, ORDER)}
     for member, column in columns:
-        is_number = member.type in NUMBER_TYPES or (
-            member.type in MOMENT_TYPES and given.date_format(member) in DATE_UNITS
-        )
-        if column.type == pa.string() and is_number and given.assumed:
-            amounts.append(column)
-        if column.type == pa.string() and member.type in MOMENT_TYPES:
-            days += [] if given.date_format(member) else [column]
-    orders = dates.orders_shown(_trimmed(pa.concat_arrays(days)))
+        if kind := shows(member, column, given):
+            telling[kind].append(column)
+    text, days = (_trimmed(pa.concat_arrays(each)) for each in telling.values())
+    orders = dates.orders_shown(days)
     if len(orders) > 1:
         raise JobError(
             f"it has day-first dates ({orders['day-first']}) and month-first ones "
             f"({orders['month-first']}). Say which is right with --date-format."
         )
-    found, text = (
-        replace(given, date_order=next(iter(orders), None)),
-        _trimmed(pa.concat_arrays(amounts)),
-    )
+    found = replace(given, date_order=next(iter(orders), None))
     if not (votes := numbers.marks_shown(text)):
         return found
     decimal = "," if votes[","] > votes["."] else "."
@@ -133,6 +126,28 @@ def shown_conventions(columns: Iterable[tuple[Field, pa.Array]], given: Conventi
         "" if len(votes) == 1 and not outnumbered else ",." if decimal == "," else given.doubtful
     )
     return replace(found, decimal=decimal, doubtful=doubtful, assumed=False)
+
+
+def shows(member: Field, column: pa.Array, given: Conventions) -> str | None:
+    """MARK or ORDER, if the column could show that convention and it is still open."""
+    written = given.date_format(member) if member.type in MOMENT_TYPES else None
+    if column.type != pa.string():
+        return None
+    if member.type in NUMBER_TYPES or written in DATE_UNITS:
+        return MARK if given.assumed else None
+    return ORDER if member.type in MOMENT_TYPES and not written else None
+
+
+def ways_to_read(
+    member: Field, text: pa.Array, conventions: Conventions, kind: str
+) -> tuple[Vector, Vector]:
+    """The values that only these conventions can read, and those that their opposite changes."""
+    member = replace(member, type="FLOAT") if kind == MARK else member
+    [mark] = {*".,"} - {conventions.decimal}
+    [order, *_] = {*DATE_ORDERS} - {conventions.date_order}
+    opposite = replace(conventions, decimal=mark, doubtful="", date_order=order)
+    own, other = (_typed(member, text, each) for each in (conventions, opposite))
+    return flags(pc.and_(own.is_valid(), other.is_null())), flags(pc.not_equal(own, other))
 
 
 def passes_as(column: pa.Array, type_name: str) -> bool:

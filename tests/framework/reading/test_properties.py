@@ -2,6 +2,7 @@
 
 import csv
 import datetime as dt
+import io
 import json
 import random
 import unicodedata
@@ -14,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from job.framework.errors import JobError
-from job.framework.reading import chunks, json_stencil, plan
+from job.framework.reading import chunks, json_stencil, plan, small_files
 from job.framework.reading.json_tokens import Tokens
 from job.framework.reading.splits import SplitReader
 from job.framework.schemas import arrow_schema
@@ -119,37 +120,59 @@ def test_heavy_damage_gives_rejects_or_a_message_and_never_a_crash(tmp_path, mak
         assert name in result if isinstance(result, str) else result.records or result.rejects
 
 
-@pytest.mark.parametrize(("ending", "usual"), [(".csv", "1.5"), (".csv", "1,5"), (".jsonl", "1.5")])
-def test_small_files_mean_together_what_each_means_alone(tmp_path, monkeypatch, ending, usual):
+@pytest.mark.parametrize(
+    ("form", "price", "day"),
+    [
+        (";", "1.5", "2021-01-01"),
+        (";", "1,5", "13/01/2021"),
+        (",", "1.5", "01/13/2021"),
+        (",", "1,5", "2021-01-01"),
+        ("json", "1.5", "13/01/2021"),
+    ],
+)
+def test_small_files_mean_together_what_each_means_alone(tmp_path, monkeypatch, form, price, day):
     def one_file(draw):
-        odd = draw.random() < 0.25
-        key = draw.choice(["price", "Price", "cost"]) if odd else "price"
-        days = ["13/01/2021", "01/13/2021", "01/02/2021"] * odd + ["2021-01-01"] * 3
-        prices = ["1,5", "1.5", "1,234", "1.234", "x", ""] * odd + [usual, "2"] * 2
-        rows = [{"symbol": "A", "date": draw.choice(days), key: draw.choice(prices)} for _ in "12"]
-        lines = [";".join(rows[0]), *(";".join(row.values()) for row in rows)]
-        end = draw.choice(["\n", "\r\n", *["\n\n"] * odd])
-        return end.join(lines if ending == ".csv" else map(json.dumps, rows))
+        odd = draw.random() < 0.2
+        key = draw.choice(["price", "Price", "cost"] * odd + ["price"] * 9)
+        days = ["13/01/2021", "01/13/2021"] * odd + ["01/02/2021"] * ("/" in day) + [day] * 2
+        prices = ["1,5", "1.5", "1,234", "x", ""] * odd + ["1.234", "2", *[price] * 3]
+        symbols = ["B\nC", "'=1", "Total"] * odd + ["A"] * 3
+        rows = [
+            {"symbol": draw.choice(symbols), "date": draw.choice(days), key: draw.choice(prices)}
+            for _ in range(draw.randrange(2, 8))
+        ]
+        end, text = draw.choice(["\n", "\r\n", *["\n\n"] * odd]), io.StringIO()
+        if form == "json":
+            return end.join(map(json.dumps, rows))
+        writer = csv.writer(text, delimiter=form, lineterminator=end)
+        writer.writerows([rows[0], *(row.values() for row in rows)])
+        return text.getvalue() + draw.choice(["", *['"D'] * odd])
 
     def placed(folder):
         try:
-            return read("daily_prices", folder)
+            return read(layout, folder)
         except JobError as error:
             return str(error)
 
+    fields = {"symbol": "STRING", "date": "DATE", "price": "NUMERIC", "shop": "INTEGER"}
+    named = Field("source", "STRING", aliases=["_file"])
+    layout = Layout(fields=[*map(Field, fields, fields.values()), named])
     monkeypatch.setattr(plan, "_FILES_EXAMINED", 1)
+    monkeypatch.setattr(small_files, "_FIRST_ROWS", 1)
     groups, together = [], SplitReader._together
-    for seed in range(60):
+    for seed in range(20):
         draw = random.Random(seed)
         for number in range(4):
-            write(tmp_path / f"{seed}/{number}{ending}", one_file(draw))
+            name = f"{number}.{'jsonl' if form == 'json' else 'csv'}"
+            write(tmp_path / f"{seed}/shop={number // 2}/{name}", one_file(draw))
         monkeypatch.setattr(
             SplitReader, "_together", lambda *a: groups.append(together(*a)) or groups[-1]
         )
         grouped = placed(tmp_path / str(seed))
         monkeypatch.setattr(SplitReader, "_together", lambda *a: None)
         assert grouped == placed(tmp_path / str(seed)), seed
-    assert any(groups) and not all(groups)
+    sound = [group.is_sound for group in groups if group]
+    assert any(each.sum() > 2 for each in sound) and not all(each.all() for each in sound)
 
 
 def test_parquet_row_groups_are_each_read_once(tmp_path, several_partitions):
