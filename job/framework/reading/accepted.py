@@ -77,7 +77,7 @@ def read_input(
     for attempt in itertools.count():
         progress.step("Reading again" if attempt else "Reading")
         tasks = plan.tasks(workers.cores, _LARGEST_TASK_BYTES, unsplit)
-        search = KeySearch(storage.join(folder, str(attempt)), plan.weight())
+        search = KeySearch.sized(storage.join(folder, str(attempt)), plan.weight())
         work = [
             ReadingTask(
                 source,

@@ -30,12 +30,12 @@ class KeySearch:
     """
 
     folder: str
-    text_bytes: int
-    """About as much as all the records would be in CSV."""
+    ranges: int
 
-    @property
-    def _ranges(self) -> range:
-        return range(math.ceil(self.text_bytes / BYTES_PER_RANGE) or 1)
+    @classmethod
+    def sized(cls, folder: str, text_bytes: int) -> KeySearch:
+        """For about as many records as so much CSV holds."""
+        return cls(folder, math.ceil(text_bytes / BYTES_PER_RANGE) or 1)
 
     def add(self, part: str, hashes: Vector) -> bool:
         """Returns whether a sample shows that the part repeats keys by itself."""
@@ -44,18 +44,18 @@ class KeySearch:
             # Twice is enough to be found, and so no key can fill a range by itself.
             again, firsts = _repeats(hashes)
             hashes = np.append(np.delete(hashes, again), hashes[firsts])
-        order, counts = by_range(hashes, len(self._ranges))
+        order, counts = by_range(hashes, self.ranges)
         send(f"{self.folder}/hashes", part, pa.table({"hash": hashes.take(order)}), counts)
         return has_repeats
 
     def run(self, parts: Sequence[str], run_each: RunEach) -> list[int]:
         """How many suspects each part has."""
-        counts = run_each(self._ranges, partial(self._search, parts)) if parts else []
+        counts = run_each(range(self.ranges), partial(self._search, parts)) if parts else []
         return [sum(each) for each in zip(*counts, strict=True)]
 
     def suspects(self, place: int) -> Vector:
         """Those of the part that had this place in the run."""
-        found, _ = receive(f"{self.folder}/suspects", self._ranges, place)
+        found, _ = receive(f"{self.folder}/suspects", range(self.ranges), place)
         return np.asarray(found["hash"].to_numpy())
 
     def _search(self, parts: Sequence[str], number: int) -> list[int]:

@@ -153,7 +153,7 @@ def _agree(
             x for x in leaves(fields, raw.columns) if values.shows(*x, open_to_doubt) == kind
         ]
         if columns and any(member.repeated for member in source.layout.all_fields()):
-            return ~agree  # the items of lists are not placed in their files
+            return np.zeros_like(agree)  # the items of lists are not placed in their files
         shows, needs = np.zeros_like(agree), np.zeros_like(agree)
         for some in (counts.clip(max=_FIRST_ROWS), counts):
             some = some * ~shows

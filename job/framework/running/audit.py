@@ -40,7 +40,7 @@ def audit(
 ) -> Audit:
     size = sum(file.size for file in map(storage.stat, parts) if file)
     workers, rule = Workers(spark, size // _FASTER_THAN_READING), pipeline.table.write
-    search = KeySearch(storage.join(scratch, "audit"), size * PARQUET_RATIO)
+    search = KeySearch.sized(storage.join(scratch, "audit"), size * PARQUET_RATIO)
     # Reading has settled the keys of a plain load, though not by the day.
     key = rule if isinstance(rule, Merge) and (pipeline.transform or rule.per_day) else None
     inspect = partial(_inspect, pipeline.table, key, list(pipeline.count_nulls), search)

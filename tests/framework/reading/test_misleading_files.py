@@ -137,7 +137,7 @@ def test_a_large_file_is_judged_by_all_its_rows(
 
 @pytest.mark.spark
 def test_executors_take_the_second_look(jvm, tmp_path, monkeypatch):
-    monkeypatch.setattr(tasks, "BYTES_ON_THE_DRIVER", 0)
+    monkeypatch.setattr(tasks, "_needs_executors", lambda spark, size: True)
     path = write(tmp_path / "s.csv", "city,dust\n" + "Oslo,2\n" * 50_000 + "Total,100000\n")
     result = run(jvm, tmp_path, "city_counts", "--input", path, "--max-rejects=1")
     assert [list(row.values()) for row in result.rows] == [["Oslo", 50_000]]
