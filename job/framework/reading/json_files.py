@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from collections.abc import Generator, Iterable, Iterator
@@ -26,7 +27,7 @@ from job.pipeline import Layout
 
 _PROBED_LINES = 20
 _EXAMPLES_TRIED = 4
-_CHUNKS_AFTER_A_MISFIT = 8
+_TRIED_EVERY = 4  # chunks
 _BETWEEN_RECORDS = b" \t\n,[]"
 
 Batch = tuple[pa.Array, Vector]
@@ -52,7 +53,7 @@ class JsonReader:
         self.lines_read = 0
         self.open_arrays = 0
         self.stencil: Stencil | None = None
-        self.chunks_to_wait = 0
+        self.tries = itertools.count()
 
     def read(self, blocks: Iterable[bytes], *, ends_file: bool = True) -> Iterator[Decoding]:
         for batch in self.batches(blocks, ends_file):
@@ -68,60 +69,45 @@ class JsonReader:
         return self._document(blocks, ends_file)
 
     def _decode(self, batch: Batch) -> Records:
-        texts, lines = batch
-        if stencil := self._stencil(batch):
-            columns, rows, fits = stencil.cut(texts)
-            if 2 * fits.sum() > len(texts):
-                absent = dict.fromkeys(stencil.example.absent, np.ones(len(rows), bool))
-                records = Records(columns, lines[rows], {}, absent)
-                return (
-                    records
-                    if fits.sum() == len(texts)
-                    else self._completed(records, rows, fits, batch)
-                )
-            self.stencil, self.chunks_to_wait = None, _CHUNKS_AFTER_A_MISFIT
-        return self.bind(Tokens(texts), batch)[0]
+        if len(text_bytes(batch[0])) > json_stencil.LONGEST_EXAMPLE and self._learn(batch):
+            if (stencil := self.stencil) and (found := stencil.cut(*batch)):
+                return self._completed(*found, batch)
+            self.stencil = None
+        return self.bind(Tokens(batch[0]), batch)[0]
 
-    def _stencil(self, batch: Batch) -> Stencil | None:
-        if len(text_bytes(batch[0])) < json_stencil.LONGEST_EXAMPLE:
-            return None
-        self.chunks_to_wait -= 1
+    def _learn(self, batch: Batch) -> bool:
+        """Whether there is a stencil. Irregular records are tried again only now and then."""
         needs_parser = self.form.envelope or self.form.pairs or self.source.compares_unread
-        if not (self.stencil or needs_parser or self.mark_numbers) and self.chunks_to_wait < 0:
-            self.chunks_to_wait = _CHUNKS_AFTER_A_MISFIT
-            short = np.flatnonzero(np.diff(text_offsets(batch[0])) <= json_stencil.LONGEST_EXAMPLE)
-            for row in short[:_EXAMPLES_TRIED].tolist():
-                example = batch[0][row : row + 1], batch[1][row : row + 1]
-                records, binding = self.bind(Tokens(example[0]), example)
-                if stencil := not records.problems and json_stencil.learn_stencil(
-                    binding, example[0]
-                ):
-                    self.stencil = stencil
-                    break
-        return self.stencil
+        if self.stencil or needs_parser or self.mark_numbers or next(self.tries) % _TRIED_EVERY:
+            return bool(self.stencil)
+        short = np.flatnonzero(np.diff(text_offsets(batch[0])) <= json_stencil.LONGEST_EXAMPLE)
+        for row in short[:_EXAMPLES_TRIED].tolist():
+            example = batch[0][row : row + 1], batch[1][row : row + 1]
+            records, binding = self.bind(Tokens(example[0]), example)
+            self.stencil = (
+                None if records.problems else json_stencil.learn_stencil(binding, example[0])
+            )
+            if self.stencil:
+                return True
+        return False
 
-    def _completed(self, cut: Records, rows: Vector, fits: Vector, batch: Batch) -> Records:
+    def _completed(self, cut: Records, places: Vector, batch: Batch) -> Records:
         """With the records that the stencil did not fit, each in its place."""
-        texts, lines = batch
-        order = np.full(len(texts), NOWHERE)
-        order[rows[fits]] = np.flatnonzero(fits)
-        others = np.flatnonzero(order < 0)
-        order[others] = len(cut) + np.arange(len(others))
-        rest = texts.take(others), lines[others]
+        if not len(others := np.flatnonzero(places < 0)):
+            return cut
+        places[others] = len(cut) + np.arange(len(others))
+        rest = batch[0].take(others), batch[1][others]
         parsed = self.bind(Tokens(rest[0]), rest)[0]
         columns = {
-            name: pa.concat_arrays([cut.columns[name].cast(column.type), column]).take(order)
+            name: pa.concat_arrays([cut.columns[name].cast(column.type), column]).take(places)
             for name, column in parsed.columns.items()
         }
-        absent = {
-            path: np.append(*(x.absent.get(path, np.zeros(len(x), bool)) for x in (cut, parsed)))[
-                order
-            ]
-            for path in {*cut.absent, *parsed.absent}
-        }
-        return Records(
-            columns, lines, {int(others[at]): x for at, x in parsed.problems.items()}, absent
-        )
+        absent = {}
+        for path in {*cut.absent, *parsed.absent}:
+            both = [each.absent.get(path, np.zeros(len(each), bool)) for each in (cut, parsed)]
+            absent[path] = np.concatenate(both)[places]
+        problems = {int(others[row]): each for row, each in parsed.problems.items()}
+        return Records(columns, batch[1], problems, absent)
 
     def bind(self, tokens: Tokens, batch: Batch) -> tuple[Records, Binding]:
         texts, lines = batch
@@ -149,7 +135,7 @@ class JsonReader:
 
     def _unwrapped(self, tokens: Tokens, batch: Batch) -> Vector:
         """An envelope holds many records, so a bad one is more than a bad record."""
-        holders, bracket, key = (tokens.sound_roots, OBJECT, self.form.envelope)
+        holders, bracket, key = tokens.sound_roots, OBJECT, self.form.envelope
         if key:
             holders, bracket = Objects(tokens, holders, [key]).find(key)[0], LIST
         for row in np.flatnonzero(tokens.first_bytes.take(holders) != bracket).tolist():
@@ -193,9 +179,7 @@ class JsonReader:
                 f"the object that starts on line {line:,} is never closed: the file is cut "
                 "short, or a brace or quote is missing."
             )
-        offsets = np.concatenate([[0], edges[: len(edges) // 2 * 2], [len(text)] * last]).astype(
-            int
-        )
+        offsets = np.r_[0, edges[: len(edges) // 2 * 2], [len(text)] * last].astype(int)
         used = int(offsets[-1])
         chunks.require_utf8(text[:used])
         parts = slices(text, offsets)

@@ -15,10 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, cut, matches, only, ranges, text_codes, text_offsets
+from job.framework.arrow_text import Vector, cut, matches, only, text_codes, text_offsets
 from job.framework.reading import json_values
 from job.framework.reading.json_records import Binding, struct_of
-from job.framework.reading.json_tokens import LIST, OBJECT, QUOTE, Tokens, opens
+from job.framework.reading.json_tokens import LIST, NOWHERE, OBJECT, QUOTE, Tokens, opens
+from job.framework.reading.records import Records
 from job.pipeline import Field
 
 LONGEST_EXAMPLE = 32 << 10
@@ -59,39 +60,39 @@ class Stencil:
     after: _Run
     example: Binding
 
-    def cut(self, records: pa.Array) -> tuple[dict[str, pa.Array], Vector, Vector]:
-        """The columns of some of the records, which records those are, and which of them fit."""
-        text, bounds = text_codes(records), text_offsets(records) - int(text_offsets(records)[0])
+    def cut(self, texts: pa.Array, lines: Vector) -> tuple[Records, Vector] | None:
+        """If most of them fit: some records, and each text's place among those, if it has one."""
+        text, bounds = text_codes(texts), text_offsets(texts).astype(int) - text_offsets(texts)[0]
         keys = np.flatnonzero(text[1:] == ord(":"))
         keys = keys if (quoted := text.take(keys) == QUOTE).all() else keys.compress(quoted)
-        firsts = np.searchsorted(keys, bounds)
+        firsts, width = np.searchsorted(keys, bounds), self.item.keys
         spare = np.diff(firsts) - self.before.keys - self.after.keys
-        rows = np.flatnonzero(
-            (spare > 0) & (spare % self.item.keys == 0) if self.item.gaps else spare == 0
-        )
-        if 2 * len(rows) < len(records) or len(text) < len(self.example.tokens.text):
-            return {}, rows[:0], np.zeros(0, bool)
-        cutter, offsets = _Cutter(self.example, text, keys, np.ones(len(rows), bool)), rows[:0]
+        rows = np.flatnonzero((spare > 0) & (spare % width == 0) if width else spare == 0)
+        if 2 * len(rows) < len(texts) or len(text) < len(self.example.tokens.text):
+            return None
+        offsets = np.append(0, np.cumsum(spare[rows] // (width or 1)))
+        cutter = _Cutter(self.example, text, keys, np.ones(len(rows), bool))
         # From a record's end to its start, since each value ends where the next lead begins.
-        starts = cutter.run(self.after, firsts[rows + 1], bounds[rows + 1].astype(int))
-        first_keys = firsts[rows] + self.before.keys
-        if self.item.gaps:
-            offsets = np.append(0, np.cumsum(spare[rows] // self.item.keys))
-            starts = self._cut_items(cutter, offsets, first_keys, starts)
-        cutter.require(cutter.run(self.before, first_keys, starts) == bounds[rows])
-        if not cutter.fits.any():
-            return {}, rows, cutter.fits
-        fields = self.example.source.layout.fields
-        return self._columns(fields, "", cutter, offsets, len(rows)), rows, cutter.fits
+        try:
+            starts = cutter.run(self.after, firsts[rows + 1], bounds[rows + 1])
+            item_keys = firsts[rows] + self.before.keys
+            starts = self._cut_items(cutter, offsets, item_keys, starts) if width else starts
+            cutter.require(cutter.run(self.before, item_keys, starts) == bounds[rows])
+        except _MostDiffer:
+            return None
+        places = np.full(len(texts), NOWHERE)
+        places[rows[cutter.fits]] = np.flatnonzero(cutter.fits)
+        columns = self._columns(self.example.source.layout.fields, "", cutter, offsets, len(rows))
+        absent = dict.fromkeys(self.example.absent, np.ones(len(rows), bool))
+        return Records(columns, lines[rows], {}, absent), places
 
     def _cut_items(
         self, cutter: _Cutter, offsets: Vector, first_keys: Vector, list_ends: Vector
     ) -> Vector:
         """Returns where each list's first item starts."""
         width, counts, lasts = self.item.keys, np.diff(offsets), offsets[1:] - 1
-        item_keys = np.repeat(first_keys % width, counts) + width * ranges(
-            first_keys // width, counts
-        )
+        item_keys = np.repeat(first_keys - width * offsets[:-1], counts)
+        item_keys += np.arange(0, width * offsets[-1], width)
         starts = cutter.keys.take(item_keys) - self.item.gaps[0].lead.index(_KEY_END)
         items = replace(cutter, offsets=offsets)
         ends = items.fixed(self.between, np.roll(starts, -1), but=lasts)
@@ -104,18 +105,15 @@ class Stencil:
     ) -> dict[str, pa.Array]:
         columns = {}
         for member in (x for x in fields if prefix + x.name in self.example.located):
-            path, count = (
-                prefix + member.name,
-                offsets[-1] if member.repeated and len(offsets) else length,
-            )
+            path = prefix + member.name
             if path in self.example.absent:
                 column = pa.nulls(length)
             elif not member.fields:
                 column = cutter.columns[self.example.located[path][1][0]]
             else:
-                column = struct_of(
-                    self._columns(member.fields, f"{path}.", cutter, offsets, count), count
-                )
+                count = offsets[-1] if member.repeated else length
+                inner = self._columns(member.fields, f"{path}.", cutter, offsets, count)
+                column = struct_of(inner, count)
                 if member.repeated:
                     column = pa.ListArray.from_arrays(offsets.astype(np.int32), column)
             columns[member.name] = column
@@ -159,15 +157,14 @@ def learn_stencil(example: Binding, record: pa.Array) -> Stencil | None:
     if (lists and not item.gaps) or not all(x.rstrip().endswith(_KEY_END) for x in leads):
         return None
     stencil = Stencil(before, item, text[first_end:second], after, example)
-    return stencil if stencil.cut(record)[2].any() else None
+    return stencil if stencil.cut(record, np.zeros(1)) else None
 
 
 def _values_and_lists(tokens: Tokens, text: bytes) -> tuple[dict[int, Span], list[Vector]]:
     """The single values and the lists of them, and the items of each other list."""
     values, lists, end = {}, [], 0
-    for token, (first, start) in enumerate(
-        zip(tokens.first_bytes[:-1], tokens.starts, strict=False)
-    ):
+    for token, first in enumerate(tokens.first_bytes[:-1].tolist()):
+        start = tokens.starts[token]
         if first == LIST:
             items = tokens.children(np.array([token]))[0]
             if opens(tokens.first_bytes[items]).any():
@@ -178,6 +175,10 @@ def _values_and_lists(tokens: Tokens, text: bytes) -> tuple[dict[int, Span], lis
         elif first != OBJECT and start >= end:
             values[token] = start, tokens.ends[token]
     return values, lists
+
+
+class _MostDiffer(Exception):
+    pass
 
 
 @dataclass
@@ -193,9 +194,10 @@ class _Cutter:
     def require(self, sound: Vector) -> None:
         if not sound.all():
             rows = np.flatnonzero(~sound)
-            self.fits[
-                rows if self.offsets is None else self.offsets.searchsorted(rows, "right") - 1
-            ] = False
+            rows = rows if self.offsets is None else self.offsets.searchsorted(rows, "right") - 1
+            self.fits[rows] = False
+            if self.fits.mean() < 0.5:
+                raise _MostDiffer
 
     def run(self, run: _Run, next_keys: Vector, ends: Vector) -> Vector:
         """Cuts the run that stops at each of `ends`, before these keys. Returns where it starts."""
@@ -205,12 +207,8 @@ class _Cutter:
             starts += len(gap.lead) - gap.lead.rindex(_KEY_END)
             lead_starts = self.fixed(gap.lead, starts)
             self.require(starts < ends)
-            if not self.fits.any():
-                return ends
             if not self.fits.all():  # what a misfit has here may be anything, even half a character
-                fits = (
-                    self.fits if self.offsets is None else self.fits.repeat(np.diff(self.offsets))
-                )
+                fits = self.fits.repeat(1 if self.offsets is None else np.diff(self.offsets))
                 starts, ends = (np.where(fits, x, x[fits.argmax()]) for x in (starts, ends))
             read = self._lists if gap.is_list else self._values
             self.columns[gap.token] = read(gap.member, starts, ends)
@@ -248,14 +246,12 @@ class _Cutter:
     def _values(self, member: Field | None, starts: Vector, ends: Vector) -> pa.Array:
         """One that no field takes must still be a single value."""
         text, kind = self.text, member and member.type
-        first, lengths = text.take(starts), ends - starts
-        if kind == "INTEGER" and (
-            short := json_values.short_integers(text, starts, lengths, first)
-        ):
+        first = text.take(starts)
+        if kind == "INTEGER" and (short := json_values.short_integers(text, starts, ends, first)):
             return short
         quoted, null = first == QUOTE, json_values.nulls(text, starts, ends, first)
         if has_quotes := quoted.any():
-            quoted &= (text.take(ends - 1) == QUOTE) & (lengths > 1)
+            quoted &= (text.take(ends - 1) == QUOTE) & (ends - starts > 1)
         column = json_values.unquoted(text, starts, ends, quoted, null)
         codes, bare = text_codes(column), ~(quoted | null)
         if kind == "BOOLEAN" and not has_quotes:

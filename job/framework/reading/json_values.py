@@ -42,9 +42,9 @@ def unquoted(text: Vector, starts: Vector, ends: Vector, quoted: Vector, null: V
     return cut(text, starts, ends, null if null.any() else None)
 
 
-def short_integers(text: Vector, starts: Vector, lengths: Vector, first: Vector) -> pa.Array | None:
+def short_integers(text: Vector, starts: Vector, ends: Vector, first: Vector) -> pa.Array | None:
     """If they all have only a few digits, adding those up is faster than cutting them out."""
-    digit = first - np.uint8(ord("0"))
+    lengths, digit = ends - starts, first - np.uint8(ord("0"))
     if (longest := lengths.max()) > _SHORT_INTEGER or digit.max() > 9:
         return None
     numbers, longer = digit.astype(np.int64), np.flatnonzero(lengths > 1)

@@ -251,7 +251,7 @@ def test_a_stencil_changes_no_result(tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(json_stencil, "learn_stencil", lambda *_: None)
             assert fast == outcome(TAGGED, path), seed
-    assert sum(30 < fits.sum() < len(fits) for _, _, fits in fitted) > 50
+    assert sum(30 < (at >= 0).sum() < len(at) for _, at in filter(None, fitted)) > 50
 
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\r\0"), max_size=6).map(
