@@ -27,6 +27,8 @@ _FORGOTTEN = ("expirationTime", "requirePartitionFilter", "encryptionConfigurati
 _WRITTEN = re.compile(r"(?:INSERT INTO|MERGE INTO|UPDATE|DELETE FROM) `?[\w.-]+\.([\w-]+)")
 _TRAVEL = re.compile(r"(`[^`]+`)( AS \w+) FOR SYSTEM_TIME AS OF TIMESTAMP '(.*?)'")
 _START = """
+import gc
+gc.set_threshold(100_000)
 from duckdb_extensions import import_extension
 from bqemulator.cli import main
 import_extension("spatial")
