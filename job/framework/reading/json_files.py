@@ -95,7 +95,7 @@ class JsonReader:
         """With the records that the stencil did not fit, each in its place."""
         if not len(others := np.flatnonzero(places < 0)):
             return cut
-        places[others] = len(cut) + np.arange(len(others))
+        places = np.where(places < 0, len(cut) + np.cumsum(places < 0) - 1, places)
         rest = batch[0].take(others), batch[1][others]
         parsed = self.bind(Tokens(rest[0]), rest)[0]
         columns = {
