@@ -68,6 +68,7 @@ def _in_paris(rows):
         (lambda rows: rows.select(F.array("id") + 1), "+(ARRAY<BIGINT>, INT)"),
         (lambda rows: rows.select(F.col("id").rlike("a(?=b)")), "the regular expression a(?=b)"),
         (lambda rows: rows.select(F.udf(str)("id")), "a Python UDF"),
+        (lambda rows: rows.selectExpr("regexp_extract('a', '(a)', '1')"), "STRING, STRING)"),
         (lambda rows: rows.sample(0.5), "sample()"),
         (lambda rows: rows.sort("id").agg(F.collect_list("id")), "collect_list() of sorted rows"),
         (

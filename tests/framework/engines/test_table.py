@@ -16,7 +16,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from job.framework.engines.proof import expressions, relations, rules
+from job.framework.engines.proof import expressions, rules, selection
 from job.framework.engines.proof.dates import ZONES
 from job.framework.engines.proof.frames import Frames
 from job.framework.engines.proof.query_parser import parse_expression
@@ -116,11 +116,11 @@ def rules_used(sql):
 
     with (
         mock.patch.object(expressions, "match", noting),
-        mock.patch.object(relations, "match", noting),
+        mock.patch.object(selection, "match", noting),
         mock.patch.object(rules, "match", noting),
     ):
         try:
-            relations.select(EDGE_VIEW, [parse_expression(sql)], Frames(lambda _: None).context)
+            selection.select(EDGE_VIEW, [parse_expression(sql)], Frames(lambda _: None).context)
         except Unproven:
             return None
     return [rule for rule, _ in used]
@@ -163,26 +163,32 @@ def edges(jvm, tmp_path_factory):
     jvm.conf.unset("spark.sql.subexpressionElimination.enabled")
 
 
-def or_failure(jvm, sql):
-    """A struct of the value, or null where Spark fails."""
+@cache
+def catalyst(jvm):
+    """Each step of these names is a call to the JVM."""
     spark = jvm._jvm.org.apache.spark.sql
-    return Column(
-        spark.Column(spark.catalyst.expressions.TryEval(F.expr(f"struct({sql} AS v)")._jc.expr()))
-    )
+    parser = jvm._jsparkSession.sessionState().sqlParser()
+    return parser.parseExpression, spark.catalyst.expressions.TryEval, spark.Column
 
 
-def spark_answers(edges, cases, column):
+def or_failure(jvm, sql):
+    """A struct of the value, or null where Spark fails, and past the rows that are compared."""
+    parse, try_eval, column = catalyst(jvm)
+    last = max(distinct_rows(used_columns(sql)))
+    return column(try_eval(parse(f"CASE WHEN id <= {last} THEN struct({sql} AS v) END")))
+
+
+def spark_answers(edges, cases):
     """For each case its type and its column, or the reason why Spark refuses it."""
     try:
-        frame = edges.select(*(column(sql).alias(f"c{n}") for n, sql in enumerate(cases)))
+        columns = [Column(or_failure(edges.sparkSession, sql)) for sql in cases]
+        frame = edges.select(*columns).toDF(*(f"c{n}" for n in range(len(cases))))
         return list(zip(types_of(frame.schema), spark_table(frame).columns, strict=True))
     except Exception as error:  # noqa: BLE001
         if len(cases) == 1:
             return [(f"refused: {str(error)[:150]}", None)]
         half = len(cases) // 2
-        return spark_answers(edges, cases[:half], column) + spark_answers(
-            edges, cases[half:], column
-        )
+        return spark_answers(edges, cases[:half]) + spark_answers(edges, cases[half:])
 
 
 def used_columns(*cases):
@@ -191,9 +197,11 @@ def used_columns(*cases):
 
 @cache
 def distinct_rows(columns):
-    """Each combination of these columns' values, by a row that has it."""
-    rows = zip(*(values_of(EDGES[name]) for name in columns), strict=True)
-    return {row: text for text, row in {repr(row[1:]): row[0] for row in rows}.items()}
+    """Each combination of these columns' values, by the first row that has it."""
+    first = {}
+    for row, *values in zip(*(values_of(EDGES[name]) for name in columns), strict=True):
+        first.setdefault(repr(values), row)
+    return {row: text for text, row in first.items()}
 
 
 def differences(sail, answers, rows):
@@ -230,7 +238,7 @@ def require_same(edges, sail, cases, failures=FAILURES_TRIED):
     found, sound = [], defaultdict(dict)
     for start in range(0, len(cases), 100):
         batch = cases[start : start + 100]
-        answers = spark_answers(edges, batch, lambda sql: or_failure(edges.sparkSession, sql))
+        answers = spark_answers(edges, batch)
         for sql, (kind, column) in zip(batch, answers, strict=True):
             if column is None:
                 found.append((sql, kind))

@@ -1,4 +1,4 @@
-"""Rewriting a plan so that Sail gives Apache Spark's answer, or finding that none is proven.
+"""A rewriter of Spark's plans for Sail, which takes only what tests prove to be Spark's answer.
 
 DataFrame calls (frames.py) and SQL text (parser.py, queries.py) become the same trees (syntax.py).
 Their names and types are resolved as Spark resolves them (relations.py, expressions.py), and each

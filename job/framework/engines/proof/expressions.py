@@ -2,45 +2,27 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from pyspark.sql import types as T
 
+from job.framework.engines.proof import nested
+from job.framework.engines.proof import syntax as S
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.casts import cast
+from job.framework.engines.proof.names import Column, descendant, find
 from job.framework.engines.proof.rules import TYPES, Argument, Function, Rule, applied, match
-from job.framework.engines.proof.syntax import (
-    Alias,
-    Call,
-    Cast,
-    Lambda,
-    Name,
-    Node,
-    Order,
-    Star,
-    Subquery,
-    Window,
-    name_of,
-)
+from job.framework.engines.proof.syntax import Alias, Call, Name, Node, Star, name_of
 from job.framework.engines.proof.table import RULES
-from job.framework.engines.proof.values import Mistake, Unproven, Value, comparable, fill, literal
+from job.framework.engines.proof.values import Unproven, Value, comparable, fill, literal
 
 _AGGREGATE = re.compile(r"@(\w+)\[(.*?)\]")
 _BY_ORDER = ("first", "last", "array_agg")
 _CAST_FUNCTIONS = ("string", "int", "bigint", "double", "float", "boolean", "date", "timestamp")
 _WITHOUT_BRACKETS = ("current_date", "current_timestamp")
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    value: Value
-    table: str | None = None
-    origin: Hashable = None
-    """The same for a column of a DataFrame and of those derived from it."""
 
 
 class Layer(dict[str, str]):
@@ -72,10 +54,10 @@ class Stage:
 class Context:
     """What an expression can reach beyond its own input."""
 
-    subquery: Callable[[Subquery, Scope], Value]
+    subquery: Callable[[S.Subquery, Scope], Value]
     frames: dict[int, Sequence[Column]] = field(default_factory=dict)
     outer: Sequence[Sequence[Column]] = ()
-    windows: Mapping[str, Window] = field(default_factory=dict)
+    windows: Mapping[str, S.Window] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -101,45 +83,33 @@ class Scope:
             raise Unproven(f"a condition of type {V.spelled(value.type)}")
         return cast(value, V.BOOLEAN)
 
-    def sort_key(self, order: Order, layer: Layer) -> str:
+    def sort_key(self, order: S.Order, layer: Layer) -> str:
         key = layer.add(comparable(self.value(order.child)).sql)
         direction = "DESC" if order.descending else "ASC"
         return f"{key} {direction} NULLS {'FIRST' if order.nulls_first else 'LAST'}"
 
     def find(self, name: Name) -> tuple[Column, Sequence[str]]:
         """The column, and the fields to follow within it."""
-        if name.plan_id is not None:
-            own, rest = replace(self, columns=[self.context.frames.get(name.plan_id, [])]).find(
-                Name(name.parts)
-            )
-            return self._descendant(own), rest
-        parts = [part.lower() for part in name.parts]
-        for columns in self.columns:
-            for size in (2, 1):
-                found = [c for c in columns if [c.table, c.name.lower()][-size:] == parts[:size]]
-                if len({(each.value.sql, each.origin) for each in found}) > 1:
-                    raise self._mistake(name, "is the name of several columns")
-                if found:
-                    return found[0], name.parts[size:]
-        known = [each.name for each in self.columns[0]]
-        close = difflib.get_close_matches(name.parts[-1], known, n=1)
-        advice = f"did you mean {close[0]}?" if close else f"there are {', '.join(known[:20])}"
-        raise self._mistake(name, f"is no column; {advice}")
+        if name.plan_id is None:
+            return find(name, self.columns)
+        own, fields = find(name, [self.context.frames.get(name.plan_id, [])])
+        return descendant(own, self.columns), fields
+
+    def is_a_call(self, name: Name) -> bool:
+        """Some functions need no brackets, unless a column has their name."""
+        word, columns = ".".join(name.parts).lower(), chain(*self.columns)
+        return word in _WITHOUT_BRACKETS and all(each.name.lower() != word for each in columns)
 
     def expand(self, star: Star) -> list[Column]:
         if star.plan_id is not None:
             if star.plan_id not in self.context.frames:
                 raise Unproven("* of another DataFrame")
             listed = self.context.frames[star.plan_id]
-            return [replace(self._descendant(each), name=each.name) for each in listed]
+            return [replace(descendant(each, self.columns), name=each.name) for each in listed]
         if not star.of:
             return list(self.columns[0])
-        own = [
-            c
-            for columns in self.columns
-            for c in columns
-            if [c.table] == [p.lower() for p in star.of]
-        ]
+        table = [part.lower() for part in star.of]
+        own = [each for each in chain(*self.columns) if [each.table] == table]
         if own and any(each not in self.columns[0] for each in own):
             raise Unproven(f"{star.of[0]}.* after a join by name")
         if own:
@@ -149,28 +119,11 @@ class Scope:
             raise Unproven(f"{'.'.join(star.of)}.*")
         return [Column(name, self.value(Name([*star.of, name]))) for name in names]
 
-    def _descendant(self, own: Column) -> Column:
-        """What has become of an earlier DataFrame's column."""
-        for columns in self.columns:
-            found = [each for each in columns if each.origin == own.origin]
-            if len({each.value.sql for each in found}) > 1:
-                raise Unproven(f"{own.name} of a DataFrame that is joined with itself")
-            if found:
-                return found[0]
-        raise Unproven(f"{own.name} of another DataFrame")
-
-    def _mistake(self, name: Name, what: str) -> Mistake:
-        mistake = Mistake(f"{'.'.join(name.parts)} {what}")
-        mistake.line = name.line
-        return mistake
-
     def _value(self, node: Node) -> Value:
         match node:
             case Value():
                 return node
-            case Name([word]) if word.lower() in _WITHOUT_BRACKETS and not any(
-                each.name.lower() == word.lower() for columns in self.columns for each in columns
-            ):
+            case Name([word]) if self.is_a_call(node):
                 return self._call(Call(word.lower(), []))
             case Name():
                 column, members = self.find(node)
@@ -178,22 +131,21 @@ class Scope:
                 for member in members:
                     value = self._value(Call(".", [value, literal(member, V.STRING)]))
                 return value
-            case Cast(child, kind, or_null):
+            case S.Cast(child, kind, or_null):
                 value = self.value(child)
                 converted = cast(value, kind, or_null=or_null)
                 return replace(converted, constant=None, nesting=value.nesting)
             case Alias(child, [_]):
                 return self.value(child)
-            case Subquery():
+            case S.Subquery():
                 return self.context.subquery(node, self)
             case Call(name, [child], distinct=False, over=None) if name in _CAST_FUNCTIONS:
-                return self._value(Cast(child, TYPES[name]))
+                return self._value(S.Cast(child, TYPES[name]))
             case Call():
-                return self._call(node)
+                return self._call(self._usual(node))
         raise Unproven(f"{name_of(node)} in this place")
 
     def _call(self, call: Call) -> Value:
-        call = self._usual(call)
         if call.name == "grouping" and self.ungrouped and len(call.arguments) == 1:
             flag = self.groups.calls.add(f"grouping({self.value(call.arguments[0]).sql})")
             return Value(f"CAST({flag} AS TINYINT)", V.BYTE)
@@ -217,24 +169,22 @@ class Scope:
             case Call("count", [Star([])], distinct=False):
                 return replace(call, arguments=[literal(1, V.INT)])
             case Call("count", [_, _, *_] as several, distinct=True):
-                known: Node = literal(True, V.BOOLEAN)
-                for each in several:
-                    known = Call("and", [known, Call("isnotnull", [each])])
+                known = S.joined_by("and", [Call("isnotnull", [each]) for each in several])
                 members = [Alias(each, [f"n{n}"]) for n, each in enumerate(several)]
                 return replace(call, arguments=[Call("when", [known, Call("struct", members)])])
             case Call("[]" | "element_at" | "try_element_at", [Call("map", entries), key]):
-                return _looked_up(entries, self.value(key))
+                return nested.looked_up(entries, self.value(key))
             case Call("struct", members):
                 pairs: list[Node] = []
                 for each in members:
                     for column in self.expand(each) if isinstance(each, Star) else [None]:
-                        name = column.name if column else _member_name(each, len(pairs) // 2)
+                        name = column.name if column else S.member_name(each, len(pairs) // 2)
                         pairs += [literal(name, V.STRING), column.value if column else each]
                 return Call("named_struct", pairs)
         return call
 
     def _argument(self, node: Node) -> Argument:
-        if not isinstance(node, Lambda):
+        if not isinstance(node, S.Lambda):
             return self.value(node)
 
         def bind(kinds: Sequence[T.DataType]) -> Value:
@@ -251,12 +201,10 @@ class Scope:
         self, call: Call, rules: Sequence[Rule], stage: Stage, suffix: str, is_sorted: bool
     ) -> Value:
         values = [self.value(each) for each in call.arguments]
+        values = list(map(comparable, values)) if call.distinct else values
         if call.distinct and call.name not in ("count", "sum"):
             raise Unproven(f"{call.name}(DISTINCT)")
-        rule, arguments = match(
-            call.name, rules, list(map(comparable, values)) if call.distinct else values
-        )
-
+        rule, arguments = match(call.name, rules, values)
         arguments = [
             each if each.constant is not None else Value(stage.given.add(each.sql), each.type)
             for each in arguments
@@ -305,28 +253,3 @@ def _bound(offset: int | None, side: str) -> str:
     if not offset:
         return f"UNBOUNDED {side}" if offset is None else "CURRENT ROW"
     return f"{abs(offset)} {'PRECEDING' if offset < 0 else 'FOLLOWING'}"
-
-
-def _looked_up(entries: Sequence[Node], key: Value) -> Call:
-    """In a map of constants, which is the only kind that is proven."""
-    known = [each for each in entries if isinstance(each, Value) and each.constant is not None]
-    keys, values = known[::2], known[1::2]
-    kinds = {each.type for each in [key, *keys]}
-    if (
-        len(entries) != 2 * len({each.constant for each in keys})
-        or len(known) != len(entries)
-        or len({each.type for each in values}) != 1
-        or not (kinds == {V.STRING} or kinds <= {V.INT, V.LONG})
-    ):
-        raise Unproven("map()")
-    pairs = zip(keys, values, strict=True)
-    return Call("when", [it for one, value in pairs for it in (Call("=", [key, one]), value)])
-
-
-def _member_name(node: Node, place: int) -> str:
-    match node:
-        case Call("." | "[]", [_, Value(constant=str(name))]):
-            return name
-        case Name() | Alias():
-            return name_of(node)
-    return f"col{place + 1}"

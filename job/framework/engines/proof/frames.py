@@ -1,6 +1,6 @@
 """From the plan of a Spark Connect DataFrame to its relation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -11,10 +11,12 @@ from job.framework.engines.proof import relations as R
 from job.framework.engines.proof import syntax as S
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.columns import Message, literal_of, node, nodes, order_of, unknown
-from job.framework.engines.proof.expressions import Column, Scope
-from job.framework.engines.proof.queries import Catalog
+from job.framework.engines.proof.expressions import Scope
+from job.framework.engines.proof.names import Column, named
+from job.framework.engines.proof.queries import Catalog, table
 from job.framework.engines.proof.query_parser import parse_query
 from job.framework.engines.proof.relations import Relation
+from job.framework.engines.proof.selection import grouping_sets, select
 from job.framework.engines.proof.syntax import Alias, Call, Name, Node, name_parts
 from job.framework.engines.proof.values import Unproven, Value, literal
 
@@ -66,15 +68,16 @@ class Frames:
         if plan.pos_args:
             raise Unproven("spark.sql() with parameters of this form")
         parameters = {name: literal_of(each) for name, each in plan.args.items()}
-        return Catalog(self.views).relation(parse_query(plan.query, parameters))
+        return parse_query(plan.query, parameters)(Catalog(self.views))
 
     def on_read(self, plan: Message) -> Relation:
         if not plan.HasField("named_table"):
             raise Unproven("spark.read in a transform")
-        return Catalog(self.views).relation(Name(name_parts(plan.named_table.unparsed_identifier)))
+        name = ".".join(name_parts(plan.named_table.unparsed_identifier))
+        return table(name, None, Catalog(self.views))
 
     def on_project(self, plan: Message) -> Relation:
-        return R.select(self.relation(plan.input), nodes(plan.expressions), self.context)
+        return select(self.relation(plan.input), nodes(plan.expressions), self.context)
 
     def on_filter(self, plan: Message) -> Relation:
         return R.where(self.relation(plan.input), node(plan.condition), self.context)
@@ -85,7 +88,7 @@ class Frames:
         names = [each.name.lower() for each in source.columns]
         items = [new.get(each.name.lower(), each) for each in source.columns]
         added = [alias for name, alias in new.items() if name not in names]
-        return R.select(source, [*items, *added], self.context)
+        return select(source, [*items, *added], self.context)
 
     def on_with_columns_renamed(self, plan: Message) -> Relation:
         source = self.relation(plan.input)
@@ -97,7 +100,7 @@ class Frames:
             Alias(c.value, [renames[c.name.lower()]]) if c.name.lower() in renames else c
             for c in source.columns
         ]
-        return R.select(source, items, self.context)
+        return select(source, items, self.context)
 
     def on_drop(self, plan: Message) -> Relation:
         source, names = self.relation(plan.input), [each.lower() for each in plan.column_names]
@@ -108,43 +111,29 @@ class Frames:
                 raise Unproven("dropping an expression")
             gone.append(scope.find(each)[0])
         kept = [c for c in source.columns if c.name.lower() not in names and c not in gone]
-        return R.select(source, kept, self.context)
+        return select(source, kept, self.context)
 
     def on_to_df(self, plan: Message) -> Relation:
         return R.aliased(self.relation(plan.input), None, plan.column_names)
 
     def on_subquery_alias(self, plan: Message) -> Relation:
-        source = self.relation(plan.input)
-        return R.aliased(source, plan.alias)
+        return R.aliased(self.relation(plan.input), plan.alias)
 
     def on_join(self, plan: Message) -> Relation:
         left, right = self.relation(plan.left), self.relation(plan.right)
-        on = (
-            self._sided(node(plan.join_condition), left, right)
-            if plan.HasField("join_condition")
-            else None
-        )
+        has_condition = plan.HasField("join_condition")
+        on = self._sided(node(plan.join_condition), left, right) if has_condition else None
         return R.join(left, right, _JOINS[plan.join_type], on, plan.using_columns, self.context)
 
     def on_set_op(self, plan: Message) -> Relation:
         left, right = self.relation(plan.left_input), self.relation(plan.right_input)
         if plan.by_name:
-            sides = [{each.name.lower(): each for each in side.columns} for side in (left, right)]
-            names = {name: each.name for name, each in (sides[1] | sides[0]).items()}
-            complete = plan.allow_missing_columns or sides[0].keys() == sides[1].keys()
-            if not complete or list(map(len, sides)) != [len(left.columns), len(right.columns)]:
+            own, other = ({c.name.lower(): c.name for c in side.columns} for side in (left, right))
+            complete = plan.allow_missing_columns or own.keys() == other.keys()
+            if not complete or len(own) + len(other) < len(left.columns) + len(right.columns):
                 raise Unproven("unionByName() of other columns")
-            left, right = (
-                R.select(
-                    source,
-                    [
-                        own.get(n) or Alias(literal(None, V.NULL), [names[n]])
-                        for n in sides[0] | sides[1]
-                    ],
-                    self.context,
-                )
-                for source, own in zip((left, right), sides, strict=True)
-            )
+            names = own | other | own
+            left, right = (select(it, _by_name(it, names), self.context) for it in (left, right))
         operator = ["INTERSECT", "UNION", "EXCEPT"][plan.set_op_type - 1]
         return R.combine(operator, left, right, keep_repeats=plan.is_all)
 
@@ -156,8 +145,8 @@ class Frames:
         elif kind not in ("GROUPBY", "ROLLUP", "CUBE"):
             raise unknown(kind.lower())
         _require_no_position(keys)
-        sets = S.grouping_sets(kind, len(keys)) if kind in ("ROLLUP", "CUBE") else None
-        return R.select(source, [*keys, *items], self.context, keys=keys, sets=sets)
+        sets = grouping_sets(kind, len(keys)) if kind in ("ROLLUP", "CUBE") else None
+        return select(source, [*keys, *items], self.context, keys=keys, sets=sets)
 
     def on_sort(self, plan: Message) -> Relation:
         order = list(map(order_of, plan.order))
@@ -174,9 +163,7 @@ class Frames:
 
     def on_deduplicate(self, plan: Message) -> Relation:
         source = self.relation(plan.input)
-        return R.distinct(
-            source, self._named(source, plan.column_names) if plan.column_names else None
-        )
+        return R.distinct(source, _named(source, plan.column_names) if plan.column_names else None)
 
     def on_hint(self, plan: Message) -> Relation:
         return self.relation(plan.input)
@@ -185,7 +172,7 @@ class Frames:
 
     def on_drop_na(self, plan: Message) -> Relation:
         source = self.relation(plan.input)
-        columns = self._named(source, plan.cols)
+        columns = _named(source, plan.cols)
         counts = [S.Cast(Call("isnotnull", [_nan_as_null(each.value)]), V.INT) for each in columns]
         total = Scope(self.context, []).value
         known = Value(f"({' + '.join(total(each).sql for each in counts)})", V.INT)
@@ -194,7 +181,7 @@ class Frames:
 
     def on_fill_na(self, plan: Message) -> Relation:
         source, values = self.relation(plan.input), list(map(literal_of, plan.values))
-        columns = self._named(source, plan.cols)
+        columns = _named(source, plan.cols)
         filled: dict[str, Node] = {}
         for column, value in zip(
             columns, values * len(columns) if len(values) == 1 else values, strict=True
@@ -209,7 +196,7 @@ class Frames:
                 raise Unproven(f"filling {V.spelled(kind)} with {V.spelled(value.type)}")
         if len({each.name for each in source.columns}) < len(source.columns):
             raise Unproven("fillna() on two columns of one name")
-        return R.select(source, [filled.get(c.name, c) for c in source.columns], self.context)
+        return select(source, [filled.get(c.name, c) for c in source.columns], self.context)
 
     def on_replace(self, plan: Message) -> Relation:
         source = self.relation(plan.input)
@@ -217,17 +204,12 @@ class Frames:
         if {old.type for old, _ in pairs} != {V.STRING}:
             raise Unproven("replace() of anything but text")
 
-        def replaced(column: Column) -> Node:
-            cases = [it for old, new in pairs for it in (Call("=", [column.value, old]), new)]
-            return Alias(Call("when", [*cases, column.value]), [column.name])
-
-        texts = [each for each in self._named(source, plan.cols) if each.value.type == V.STRING]
-        items = [replaced(each) if each in texts else each for each in source.columns]
-        return R.select(source, items, self.context)
-
-    def _named(self, source: Relation, names: Sequence[str]) -> Sequence[Column]:
-        scope = Scope(self.context, [source.columns])
-        return [scope.find(Name([name]))[0] for name in names] or source.columns
+        texts = [each for each in _named(source, plan.cols) if each.value.type == V.STRING]
+        items = [
+            Alias(S.switch(c.value, pairs, c.value), [c.name]) if c in texts else c
+            for c in source.columns
+        ]
+        return select(source, items, self.context)
 
     def _sided(self, on: Node, left: Relation, right: Relation) -> Node:
         """In a self-join, Spark reads `a.key == b.key` as one from each side."""
@@ -235,20 +217,24 @@ class Frames:
             case Call("and" | "or", arguments):
                 return replace(on, arguments=[self._sided(each, left, right) for each in arguments])
             case Call("==" | "<=>", [Name([a], int(one)), Name([b], int(other))]) if one != other:
-                frames = self.context.frames
-                own = [
-                    [c.origin for c in frames.get(plan, []) if c.name == name]
+                first, second = (
+                    [c.origin for c in self.context.frames.get(plan, []) if c.name == name]
                     for plan, name in [(one, a), (other, b)]
-                ]
-                pair = [
-                    c.value for side in (left, right) for c in side.columns if [c.origin] == own[0]
-                ]
-                in_both = all(
-                    any([c.origin] == own[0] for c in side.columns) for side in (left, right)
                 )
-                if own[0] == own[1] and len(pair) == 2 and in_both:
-                    return replace(on, arguments=pair)
+                sides = [[c.value for c in s.columns if [c.origin] == first] for s in (left, right)]
+                if first == second and list(map(len, sides)) == [1, 1]:
+                    return replace(on, arguments=sides[0] + sides[1])
         return on
+
+
+def _named(source: Relation, names: Sequence[str]) -> Sequence[Column]:
+    return [named(name, source.columns) for name in names] or source.columns
+
+
+def _by_name(source: Relation, names: Mapping[str, str]) -> list[Node | Column]:
+    """`names` are by their lower case."""
+    own = {each.name.lower(): each for each in source.columns}
+    return [own.get(key) or Alias(literal(None, V.NULL), [name]) for key, name in names.items()]
 
 
 def _pivoted(pivot: Message, items: Sequence[Node]) -> list[Node]:

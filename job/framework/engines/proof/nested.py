@@ -1,8 +1,11 @@
 """Rewrites for arrays and structs."""
 
+from collections.abc import Sequence
+
 from pyspark.sql import types as T
 
 from job.framework.engines.proof import values as V
+from job.framework.engines.proof.syntax import Call, Node, switch
 from job.framework.engines.proof.values import Mistake, Unproven, Value, backquoted
 
 GET = "get({0}, nullif(greatest({1}, -1), -1))"
@@ -43,3 +46,18 @@ def sorted_structs(array: Value) -> str:
     V.comparable(array)
     ordered = "sort_array(filter({0}, x -> x IS NOT NULL))"
     return f"CASE WHEN {{0}} IS NOT NULL THEN concat({ordered}, filter({{0}}, x -> x IS NULL)) END"
+
+
+def looked_up(entries: Sequence[Node], key: Value) -> Call:
+    """In a map of constants, which is the only kind that is proven."""
+    known = [each for each in entries if isinstance(each, Value) and each.constant is not None]
+    keys, values = known[::2], known[1::2]
+    kinds = {each.type for each in [key, *keys]}
+    if (
+        len(entries) != 2 * len({each.constant for each in keys})
+        or len(known) != len(entries)
+        or len({each.type for each in values}) != 1
+        or not (kinds == {V.STRING} or kinds <= {V.INT, V.LONG})
+    ):
+        raise Unproven("map()")
+    return switch(key, zip(keys, values, strict=True))

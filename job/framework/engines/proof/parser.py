@@ -10,20 +10,10 @@ from decimal import Decimal
 
 from pyspark.sql import types as T
 
+from job.framework.engines.proof import syntax as S
 from job.framework.engines.proof import values as V
-from job.framework.engines.proof.syntax import (
-    Alias,
-    Call,
-    Cast,
-    Lambda,
-    Name,
-    Node,
-    Order,
-    Query,
-    Star,
-    Subquery,
-    Window,
-)
+from job.framework.engines.proof.queries import Source
+from job.framework.engines.proof.syntax import Alias, Call, Name, Node, Subquery, Window
 from job.framework.engines.proof.tokens import Tokens
 from job.framework.engines.proof.values import Unproven, Value, literal
 
@@ -47,7 +37,7 @@ class ExpressionParser(Tokens):
         super().__init__(sql)
         self.parameters = parameters or {}
 
-    def query(self) -> Query:
+    def query(self) -> Source:
         raise NotImplementedError
 
     def item(self) -> Node:
@@ -62,10 +52,10 @@ class ExpressionParser(Tokens):
             node = Call("or", [node, self._conjunction()])
         return node
 
-    def order(self) -> Order:
+    def order(self) -> S.Order:
         node, descending = self.expression(), self.any_of("ASC", "DESC") == "DESC"
         first = self.take("NULLS", "FIRST") or not (self.take("NULLS", "LAST") or descending)
-        return Order(node, descending, first)
+        return S.Order(node, descending, first)
 
     def window(self) -> Window:
         self.need("(")
@@ -154,7 +144,7 @@ class ExpressionParser(Tokens):
                 node = self.closed(Call("[]", [node, self.expression()]), "]")
             elif isinstance(node, Name):
                 if self.take("*"):
-                    return Star(node.parts)
+                    return S.Star(node.parts)
                 node = replace(node, parts=[*node.parts, self.identifier()])
             else:
                 node = Call(".", [node, literal(self.identifier(), V.STRING)])
@@ -168,7 +158,7 @@ class ExpressionParser(Tokens):
         if word := self.any_of("NULL", "TRUE", "FALSE"):
             return literal(None, V.NULL) if word == "NULL" else literal(word == "TRUE", V.BOOLEAN)
         if self.take("*"):
-            return Star()
+            return S.Star()
         if self.take(":"):
             return self.parameters.get(self.identifier()) or self.stop()
         if self.take("CASE"):
@@ -179,7 +169,7 @@ class ExpressionParser(Tokens):
             return self.closed(Subquery(self.query()) if self.at_query() else self.expression())
         line, name = self.line, self.identifier()
         if self.kind == "text" and name.upper() in ("DATE", "TIMESTAMP"):
-            return Cast(literal(self.text(), V.STRING), _TYPES[name.upper()])
+            return S.Cast(literal(self.text(), V.STRING), _TYPES[name.upper()])
         return self._call(name.lower()) if self.take("(") else Name([name], line=line)
 
     def _case(self) -> Node:
@@ -209,7 +199,7 @@ class ExpressionParser(Tokens):
             return self.closed(Subquery(self.query(), exists=True))
         if name in ("cast", "try_cast"):
             child, _, kind = self.expression(), self.need("AS"), self.type()
-            return self.closed(Cast(child, kind, or_null=name == "try_cast"))
+            return self.closed(S.Cast(child, kind, or_null=name == "try_cast"))
         if name == "extract" or name in _WITH_A_UNIT:
             unit = literal(self.identifier(), V.STRING)
             self.need("FROM" if name == "extract" else ",")
@@ -239,7 +229,7 @@ class ExpressionParser(Tokens):
         else:
             return self.expression()
         self.need("->")
-        return Lambda(parameters, self.expression())
+        return S.Lambda(parameters, self.expression())
 
 
 def _number(text: str) -> Value:

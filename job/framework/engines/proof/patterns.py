@@ -26,7 +26,7 @@ _DATE_FIELDS = {
 }
 _ONLY_WRITTEN = ("MMM", "MMMM", "E", "EE", "EEE", "EEEE", "hh", "h", "a", "D", "m", "s", "y")
 _DATE_PIECE = re.compile(r"([A-Za-z])\1*|'[A-Za-z ]+'|.", re.DOTALL)
-# In lines of 76 letters.
+# In lines of 76 letters. The brace is escaped, lest it be taken for a template's place.
 BASE64 = (
     r"rtrim('\r\n', regexp_replace(replace(base64({0}), '\r\n', ''), '(.\u007b76})', '$1\r\n'))"
 )

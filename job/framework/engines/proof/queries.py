@@ -1,32 +1,18 @@
-"""From a SQL query's tree to its relation."""
+"""The clauses of a SQL query. Given what the parser has read, each is a Source."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 
 from job.framework.engines.proof import relations as R
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.casts import cast
-from job.framework.engines.proof.expressions import Column, Context, Scope
+from job.framework.engines.proof.expressions import Context, Scope
+from job.framework.engines.proof.names import Column
 from job.framework.engines.proof.relations import Relation
-from job.framework.engines.proof.syntax import (
-    Alias,
-    Aliased,
-    Join,
-    LateralView,
-    Name,
-    Node,
-    Order,
-    Query,
-    Rows,
-    Select,
-    SetOperation,
-    Source,
-    Star,
-    Subquery,
-)
+from job.framework.engines.proof.selection import select
+from job.framework.engines.proof.syntax import Alias, Name, Node, Order, Star, Subquery, Window
 from job.framework.engines.proof.values import Mistake, Unproven, Value
 
 _ONE_ROW = Relation("SELECT 1", [])
@@ -43,105 +29,8 @@ class Catalog:
     def context(self) -> Context:
         return Context(self._subquery, outer=self.outer)
 
-    def relation(self, source: Source) -> Relation:
-        match source:
-            case Name([name]) if name.lower() in self.tables:
-                return R.aliased(self.tables[name.lower()](), name)
-            case Name(parts, line=line):
-                mistake = Mistake(f"there is no table {'.'.join(parts)}")
-                mistake.line = line
-                raise mistake
-            case Aliased(inner, name, columns):
-                return R.aliased(self.relation(inner), name, columns)
-            case Join(left, right, how, on, using):
-                return R.join(
-                    self.relation(left), self.relation(right), how, on, using, self.context
-                )
-            case SetOperation(operator, left, right, keep):
-                return R.combine(
-                    operator, self.relation(left), self.relation(right), keep_repeats=keep
-                )
-            case LateralView(inner, generator, name):
-                before = self.relation(inner)
-                both = R.select(before, [Star(), generator], self.context)
-                made = [replace(c, table=name.lower()) for c in both.columns[len(before.columns) :]]
-                return replace(both, columns=[*before.columns, *made], joined=before.joined)
-            case Rows(rows):
-                return self._rows(rows)
-            case Select():
-                return self._select(source, ())
-        return self._query(source)
-
-    def _query(self, query: Query) -> Relation:
-        inner = self
-        for each in query.named:
-            table = partial(replace(inner, outer=()).relation, each)
-            inner = replace(inner, tables={**inner.tables, each.name.lower(): table})
-        if isinstance(query.body, Select) and not query.body.distinct:
-            result = inner._select(query.body, query.order)
-        else:
-            result = inner.relation(query.body)
-            values = [each.value for each in result.columns]
-            order = [replace(it, child=_at_position(it.child, values)) for it in query.order]
-            result = R.sort(result, order, inner.context) if order else result
-        if query.limit is not None or query.offset:
-            return R.limit(result, query.limit, query.offset)
-        return result
-
-    def _select(self, select: Select, order: Sequence[Order]) -> Relation:
-        context = replace(self.context, windows=select.windows)
-        source = self.relation(select.source) if select.source else _ONE_ROW
-        if select.where:
-            source = R.where(source, select.where, context)
-        rows = Scope(context, [source.columns, source.joined])
-        listed: list[Node] = []
-        for item in select.items:
-            listed += (
-                [each.value for each in rows.expand(item)] if isinstance(item, Star) else [item]
-            )
-        keys = select.keys and [self._key(key, listed, rows) for key in select.keys]
-        match select.keys:
-            case [Name([word])] if word.upper() == "ALL":
-                keys = [each for each in listed if _is_key(each, rows)]
-        order = [replace(each, child=_by_alias(_at_position(each.child, listed))) for each in order]
-        result = R.select(
-            source,
-            select.items,
-            context,
-            keys=keys,
-            sets=select.sets,
-            having=select.having,
-            order=order,
-        )
-        return R.distinct(result) if select.distinct else result
-
-    def _key(self, key: Node, items: Sequence[Node], rows: Scope) -> Node:
-        match key:
-            case Name([name]) if all(each.name.lower() != name.lower() for each in rows.columns[0]):
-                named = (
-                    i for i in items if isinstance(i, Alias) and i.names[0].lower() == name.lower()
-                )
-                return next(named, key)
-        return _at_position(key, items)
-
-    def _rows(self, rows: Sequence[Sequence[Node]]) -> Relation:
-        scope = Scope(self.context, [[]])
-        table = [[scope.value(each) for each in row] for row in rows]
-        columns = [
-            {each.type for each in column} - {V.NULL} for column in zip(*table, strict=False)
-        ]
-        if len(set(map(len, table))) > 1 or any(V.STRING in c and len(c) > 1 for c in columns):
-            raise Unproven("VALUES whose rows differ in kind")
-        named = [Value(V.new_name(), V.widest(list(each))) for each in columns]
-        typed = (
-            [cast(each, to.type).sql for each, to in zip(row, named, strict=True)] for row in table
-        )
-        listed = ", ".join(f"({', '.join(row)})" for row in typed)
-        sql = f"SELECT * FROM VALUES {listed} AS t({', '.join(each.sql for each in named)})"
-        return Relation(sql, [Column(f"col{n}", each) for n, each in enumerate(named, 1)])
-
     def _subquery(self, node: Subquery, scope: Scope) -> Value:
-        result = replace(self, outer=scope.columns).relation(node.query)
+        result = node.query(replace(self, outer=scope.columns))
         outside = {each.value.sql for columns in scope.columns for each in columns}
         correlated = bool(V.columns_in(result.sql) & outside)
         if correlated and (" LIMIT " in result.sql or " OVER (" in result.sql):
@@ -160,6 +49,109 @@ class Catalog:
         pair = [scope.value(node.holds), inner]
         one, other = (V.comparable(cast(each, V.widest([v.type for v in pair]))) for each in pair)
         return Value(f"({one.sql} IN {V.SUBQUERY}{other.sql} FROM ({result.sql})))", V.BOOLEAN)
+
+
+Source = Callable[[Catalog], Relation]
+
+
+@dataclass
+class Select:
+    items: Sequence[Node]
+    distinct: bool = False
+    source: Source = lambda _: _ONE_ROW
+    where: Node | None = None
+    keys: Sequence[Node] | None = None
+    sets: Sequence[Sequence[int]] | None = None
+    """Grouping sets, by the places of their keys."""
+    having: Node | None = None
+    windows: dict[str, Window] = field(default_factory=dict)
+
+    def __call__(self, catalog: Catalog, order: Sequence[Order] = ()) -> Relation:
+        context, source = replace(catalog.context, windows=self.windows), self.source(catalog)
+        if self.where:
+            source = R.where(source, self.where, context)
+        rows = Scope(context, [source.columns, source.joined])
+        listed: list[Node] = []
+        for item in self.items:
+            listed += [c.value for c in rows.expand(item)] if isinstance(item, Star) else [item]
+        match self.keys:
+            case [Name([word])] if word.upper() == "ALL":
+                keys: Sequence[Node] | None = [each for each in listed if _is_key(each, rows)]
+            case _:
+                keys = self.keys and [_key(each, listed, rows) for each in self.keys]
+        order = [replace(each, child=_by_alias(_at_position(each.child, listed))) for each in order]
+        result = select(source, self.items, context, keys, self.sets, self.having, order)
+        return R.distinct(result) if self.distinct else result
+
+
+def table(name: str, line: int | None, catalog: Catalog) -> Relation:
+    if name.lower() not in catalog.tables:
+        raise Mistake(f"there is no table {name}", line)
+    return R.aliased(catalog.tables[name.lower()](), name)
+
+
+def aliased(source: Source, name: str, columns: Sequence[str], catalog: Catalog) -> Relation:
+    return R.aliased(source(catalog), name, columns)
+
+
+def joined(
+    left: Source, right: Source, how: str, on: Node | None, using: Sequence[str], catalog: Catalog
+) -> Relation:
+    return R.join(left(catalog), right(catalog), how, on, using, catalog.context)
+
+
+def combined(
+    left: Source, operator: str, keep_repeats: bool, right: Source, catalog: Catalog
+) -> Relation:
+    return R.combine(operator, left(catalog), right(catalog), keep_repeats=keep_repeats)
+
+
+def lateral_view(source: Source, generator: Node, name: str, catalog: Catalog) -> Relation:
+    before = source(catalog)
+    both = select(before, [Star(), generator], catalog.context)
+    made = [replace(each, table=name.lower()) for each in both.columns[len(before.columns) :]]
+    return replace(both, columns=[*before.columns, *made], joined=before.joined)
+
+
+def with_table(name: str, named: Source, body: Source, catalog: Catalog) -> Relation:
+    own = {name.lower(): lambda: named(Catalog(catalog.tables))}
+    return body(replace(catalog, tables={**catalog.tables, **own}))
+
+
+def ordered(body: Source, order: Sequence[Order], catalog: Catalog) -> Relation:
+    if isinstance(body, Select) and not body.distinct:
+        return body(catalog, order)
+    result = body(catalog)
+    listed = [each.value for each in result.columns]
+    order = [replace(each, child=_at_position(each.child, listed)) for each in order]
+    return R.sort(result, order, catalog.context) if order else result
+
+
+def limited(body: Source, count: int | None, offset: int, catalog: Catalog) -> Relation:
+    return R.limit(body(catalog), count, offset)
+
+
+def values(rows: Sequence[Sequence[Node]], catalog: Catalog) -> Relation:
+    scope = Scope(catalog.context, [[]])
+    cells = [[scope.value(each) for each in row] for row in rows]
+    columns = [{each.type for each in column} - {V.NULL} for column in zip(*cells, strict=False)]
+    if len(set(map(len, cells))) > 1 or any(V.STRING in c and len(c) > 1 for c in columns):
+        raise Unproven("VALUES whose rows differ in kind")
+    named = [Value(V.new_name(), V.widest(list(each))) for each in columns]
+    typed = (
+        [cast(each, to.type).sql for each, to in zip(row, named, strict=True)] for row in cells
+    )
+    listed = ", ".join(f"({', '.join(row)})" for row in typed)
+    sql = f"SELECT * FROM VALUES {listed} AS t({', '.join(each.sql for each in named)})"
+    return Relation(sql, [Column(f"col{n}", each) for n, each in enumerate(named, 1)])
+
+
+def _key(key: Node, items: Sequence[Node], rows: Scope) -> Node:
+    match key:
+        case Name([name]) if all(each.name.lower() != name.lower() for each in rows.columns[0]):
+            aliases = (each for each in items if isinstance(each, Alias))
+            return next((each for each in aliases if each.names[0].lower() == name.lower()), key)
+    return _at_position(key, items)
 
 
 def _at_position(node: Node, items: Sequence[Node]) -> Node:

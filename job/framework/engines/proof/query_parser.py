@@ -2,26 +2,15 @@
 
 import itertools
 from collections.abc import Mapping
+from functools import partial
 
 from pyspark.sql import types as T
 
+from job.framework.engines.proof import queries as Q
 from job.framework.engines.proof.parser import ExpressionParser
-from job.framework.engines.proof.syntax import (
-    Alias,
-    Aliased,
-    Call,
-    Join,
-    LateralView,
-    Name,
-    Node,
-    Query,
-    Rows,
-    Select,
-    SetOperation,
-    Source,
-    Window,
-    grouping_sets,
-)
+from job.framework.engines.proof.queries import Select, Source
+from job.framework.engines.proof.selection import grouping_sets
+from job.framework.engines.proof.syntax import Alias, Call, Node, Window
 from job.framework.engines.proof.values import Unproven
 
 _JOINS = {
@@ -33,7 +22,7 @@ _JOINS = {
 }
 
 
-def parse_query(sql: str, parameters: Mapping[str, Node] | None = None) -> Query:
+def parse_query(sql: str, parameters: Mapping[str, Node] | None = None) -> Source:
     parser = _QueryParser(sql, parameters)
     return parser.whole(parser.query())
 
@@ -49,22 +38,28 @@ def parse_type(sql: str) -> T.DataType:
 
 
 class _QueryParser(ExpressionParser):
-    def query(self) -> Query:
+    def query(self) -> Source:
         named = self.listed(self._named_query) if self.take("WITH") else []
         body = self._intersection()
         while operator := self.any_of("UNION", "EXCEPT", "MINUS"):
-            keep_repeats = self.any_of("ALL", "DISTINCT") == "ALL"
             operator = operator.replace("MINUS", "EXCEPT")
-            body = SetOperation(operator, body, self._intersection(), keep_repeats)
-        order = self.listed(self.order) if self.take("ORDER", "BY") else []
-        limit = self.integer() if self.take("LIMIT") else None
-        return Query(body, named, order, limit, self.integer() if self.take("OFFSET") else 0)
+            body = partial(Q.combined, body, operator, self._keeps_repeats(), self._intersection())
+        body = partial(Q.ordered, body, self.listed(self.order) if self.take("ORDER", "BY") else [])
+        if self.at("LIMIT") or self.at("OFFSET"):
+            count = self.integer() if self.take("LIMIT") else None
+            body = partial(Q.limited, body, count, self.integer() if self.take("OFFSET") else 0)
+        for name, source in reversed(named):
+            body = partial(Q.with_table, name, source, body)
+        return body
 
-    def _named_query(self) -> Aliased:
+    def _keeps_repeats(self) -> bool:
+        return self.any_of("ALL", "DISTINCT") == "ALL"
+
+    def _named_query(self) -> tuple[str, Source]:
         name, columns = self.identifier(), self._column_names()
         self.take("AS")
         self.need("(")
-        return self.closed(Aliased(self.query(), name, columns))
+        return name, self.closed(partial(Q.aliased, self.query(), name, columns))
 
     def _column_names(self) -> list[str]:
         listed = not self.at("(", "SELECT") and self.take("(")
@@ -73,8 +68,7 @@ class _QueryParser(ExpressionParser):
     def _intersection(self) -> Source:
         body = self._select()
         while self.take("INTERSECT"):
-            keep_repeats = self.any_of("ALL", "DISTINCT") == "ALL"
-            body = SetOperation("INTERSECT", body, self._select(), keep_repeats)
+            body = partial(Q.combined, body, "INTERSECT", self._keeps_repeats(), self._select())
         return body
 
     def _select(self) -> Source:
@@ -88,7 +82,8 @@ class _QueryParser(ExpressionParser):
         if self.take("FROM"):
             select.source = self._joins(self._table())
             while self.take(","):
-                select.source = self._joins(Join(select.source, self._table(), "INNER"))
+                both = partial(Q.joined, select.source, self._table(), "INNER", None, ())
+                select.source = self._joins(both)
             while self.take("LATERAL", "VIEW"):
                 select.source = self._lateral_view(select.source)
         select.where = self.expression() if self.take("WHERE") else None
@@ -122,23 +117,23 @@ class _QueryParser(ExpressionParser):
     def _joins(self, left: Source) -> Source:
         while how := next((how for words, how in _JOINS.items() if self.take(*words, "JOIN")), ""):
             right = self._table()
-            if self.take("USING", "("):
-                left = Join(left, right, how, using=self.until_closed(self.identifier))
-            else:
-                left = Join(left, right, how, self.expression() if self.take("ON") else None)
+            using = self.until_closed(self.identifier) if self.take("USING", "(") else []
+            on = self.expression() if not using and self.take("ON") else None
+            left = partial(Q.joined, left, right, how, on, using)
         return left
 
     def _table(self) -> Source:
         source: Source
         if self.take("VALUES"):
-            source = Rows(self.listed(self._grouping_set))
+            source = partial(Q.values, self.listed(self._grouping_set))
         elif self.take("("):
             is_query = self.at_query() or self.at("(") or self.at("VALUES")
             source = self.closed(self.query() if is_query else self._joins(self._table()))
         else:
-            source = Name(line=self.line, parts=[self.identifier()])
+            line = self.line
+            source = partial(Q.table, self.identifier(), line)
         name = self.alias()
-        return Aliased(source, name, self._column_names()) if name else source
+        return partial(Q.aliased, source, name, self._column_names()) if name else source
 
     def _lateral_view(self, source: Source) -> Source:
         outer, call = self.take("OUTER"), self.expression()
@@ -146,4 +141,4 @@ class _QueryParser(ExpressionParser):
             raise Unproven("this LATERAL VIEW")
         name, _ = self.identifier(), self.need("AS")
         generator = Call(call.name + "_outer" * outer, call.arguments)
-        return LateralView(source, Alias(generator, self.listed(self.identifier)), name)
+        return partial(Q.lateral_view, source, Alias(generator, self.listed(self.identifier)), name)

@@ -178,7 +178,8 @@ def _type(name: str, arguments: Sequence[Value]) -> T.DataType:
 def _fitted(name: str, value: Value, earlier: Sequence[Value]) -> Value | None:
     strict, _, name = name.rpartition(":")
     if name[0] == "'":
-        return value if str(value.constant).lower() in name[1:-1].split("|") else None
+        is_listed = str(value.constant).lower() in name[1:-1].split("|")
+        return value if is_listed and name[1].isdigit() != (value.type == V.STRING) else None
     if name in FAMILIES:
         return value if FAMILIES[name](value) else None
     kind = _type(name, earlier)

@@ -25,8 +25,8 @@ from pyspark.sql.connect.plan import LogicalPlan
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.client import mended_methods
 from job.framework.engines.proof.columns import Message
-from job.framework.engines.proof.expressions import Column
 from job.framework.engines.proof.frames import Frames
+from job.framework.engines.proof.names import Column
 from job.framework.engines.proof.relations import Relation
 from job.framework.engines.proof.values import Unproven, Value
 

@@ -1,17 +1,22 @@
-"""Expressions and queries as the user wrote them, whether as DataFrame calls or as SQL.
+"""Expressions as the user wrote them, whether as DataFrame calls or as SQL.
 
-The classes go without comparisons, whose making would cost every run 10 ms.
+The classes go without comparisons, whose making would cost every run 5 ms.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING
 
 from pyspark.sql import types as T
 
 from job.framework.engines.proof.values import Value
+
+if TYPE_CHECKING:
+    from job.framework.engines.proof.queries import Source
 
 
 @dataclass(eq=False, repr=False)
@@ -58,7 +63,7 @@ class Lambda:
 
 @dataclass(eq=False, repr=False)
 class Subquery:
-    query: Query
+    query: Source
     exists: bool = False
     holds: Node | None = None
     filters: bool = False
@@ -82,67 +87,6 @@ class Window:
     order: Sequence[Order]
     frame: tuple[str, int | None, int | None] | None
     """ROWS or RANGE, and the bounds as offsets. None is unbounded."""
-
-
-@dataclass(eq=False, repr=False)
-class Join:
-    left: Source
-    right: Source
-    how: str
-    on: Node | None = None
-    using: Sequence[str] = ()
-
-
-@dataclass(eq=False, repr=False)
-class Aliased:
-    source: Source
-    name: str
-    columns: Sequence[str] = ()
-
-
-@dataclass(eq=False, repr=False)
-class LateralView:
-    source: Source
-    generator: Node
-    name: str
-
-
-@dataclass(eq=False, repr=False)
-class Rows:
-    rows: Sequence[Sequence[Node]]
-
-
-@dataclass(eq=False, repr=False)
-class Select:
-    items: Sequence[Node]
-    distinct: bool = False
-    source: Source | None = None
-    where: Node | None = None
-    keys: Sequence[Node] | None = None
-    sets: Sequence[Sequence[int]] | None = None
-    """Grouping sets, by the places of their keys."""
-    having: Node | None = None
-    windows: dict[str, Window] = field(default_factory=dict)
-
-
-@dataclass(eq=False, repr=False)
-class SetOperation:
-    operator: str
-    left: Source
-    right: Source
-    keep_repeats: bool
-
-
-@dataclass(eq=False, repr=False)
-class Query:
-    body: Source
-    named: Sequence[Aliased] = ()
-    order: Sequence[Order] = ()
-    limit: int | None = None
-    offset: int = 0
-
-
-Source = Name | Join | Aliased | LateralView | Rows | Select | SetOperation | Query
 
 
 def name_parts(text: str) -> list[str]:
@@ -171,7 +115,19 @@ def name_of(node: Node) -> str:
     return f"({type(node).__name__.lower()})"
 
 
-def grouping_sets(kind: str, count: int) -> list[list[int]]:
-    if kind == "ROLLUP":
-        return [list(range(size)) for size in range(count, -1, -1)]
-    return [[key for key in range(count) if mask >> key & 1] for mask in range(2**count)]
+def member_name(node: Node, place: int) -> str:
+    """As a field of a struct."""
+    match node:
+        case Call("." | "[]", [_, Value(constant=str(name))]):
+            return name
+    return name_of(node) if isinstance(node, Name | Alias) else f"col{place + 1}"
+
+
+def joined_by(operator: str, nodes: Sequence[Node]) -> Node:
+    return reduce(lambda left, right: Call(operator, [left, right]), nodes)
+
+
+def switch(subject: Node, pairs: Iterable[Sequence[Node]], *otherwise: Node) -> Call:
+    """The second of the first pair that begins with the subject."""
+    cases = [each for key, result in pairs for each in (Call("=", [subject, key]), result)]
+    return Call("when", [*cases, *otherwise])

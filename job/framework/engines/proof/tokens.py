@@ -101,9 +101,7 @@ class Tokens:
 
     def stop(self) -> NoReturn:
         ahead = " ".join(self.sql[self._offset() :].split()[:4])
-        unproven = Unproven(f"the SQL at `{ahead[:40]}`" if ahead else "the end of the SQL")
-        unproven.line = self.line
-        raise unproven
+        raise Unproven(f"the SQL at `{ahead[:40]}`" if ahead else "the end of the SQL", self.line)
 
     def _offset(self) -> int:
         return self.tokens[self.place].start if self.kind else len(self.sql.rstrip())

@@ -39,9 +39,12 @@ class Unproven(Exception):
     """No test shows that Sail gives Spark's answer for the operation that this names."""
 
     plan_id: int | None = None
-    line: int | None = None
-    """Within SQL text."""
     stack: Stack = ()
+
+    def __init__(self, operation: str, line: int | None = None) -> None:
+        """`line` is within SQL text."""
+        super().__init__(operation)
+        self.line = line
 
 
 class Mistake(Unproven):

@@ -1,0 +1,104 @@
+"""SELECT: the items of a projection, with the rows, groups and windows that they make."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from job.framework.engines.proof import values as V
+from job.framework.engines.proof.expressions import Context, Layer, Scope, Stage
+from job.framework.engines.proof.names import Column
+from job.framework.engines.proof.relations import Relation, grouped
+from job.framework.engines.proof.rules import match
+from job.framework.engines.proof.syntax import Alias, Call, Name, Node, Order, Star, name_of
+from job.framework.engines.proof.table import RULES
+from job.framework.engines.proof.values import Unproven, Value, columns_in, comparable
+
+
+def select(
+    source: Relation,
+    items: Sequence[Node | Column],
+    context: Context,
+    keys: Sequence[Node] | None = None,
+    sets: Sequence[Sequence[int]] | None = None,
+    having: Node | None = None,
+    order: Sequence[Order] = (),
+) -> Relation:
+    """Grouping, then windows, then the items. An aggregate with no keys makes one group."""
+    source, items = _generated(source, items, context)
+    rows, groups, windows = Scope(context, [source.columns, source.joined]), Stage(), Stage()
+    given = [rows.value(key) for key in keys or []]
+    if sets and any(key.constant is not None for key in given):
+        raise Unproven("a constant among grouping sets")
+    named = [Value(groups.arguments.add(comparable(key).sql), key.type) for key in given]
+    by_sql = {key.sql: name for key, name in zip(given, named, strict=True)}
+    scope = Scope(context, rows.columns, rows, by_sql, groups, windows, bool(source.order))
+    outputs: list[Column] = []
+    aliases: list[Column] = []
+    for item in items:
+        outputs += _outputs(item, replace(scope, columns=[*scope.columns, aliases]))
+        aliases += outputs[-1:] if isinstance(item, Alias) else []
+    key_columns = [each for each in source.columns if each.value.sql in by_sql]
+    after = replace(scope, columns=[key_columns, outputs, *scope.columns], windows=None)
+    tests = [after.condition(having).sql] if having else []
+    top, sql = Layer(), source.sql
+    last = replace(scope, columns=[outputs, *scope.columns])
+    sort_keys = [last.sort_key(each, top) for each in order]
+    columns = [replace(each, value=_stored(each.value, top)) for each in outputs]
+    dropped = [source.columns, source.joined, *source.dropped]
+    result = replace(source, columns=columns, joined=(), dropped=dropped)
+    if keys is not None or groups.calls or having:
+        if sets:  # of no rows Sail makes a grand total, and Spark none
+            tests.append(f"{groups.calls.add('count(1)')} > 0")
+        sql = grouped(sql, groups, [each.sql for each in named], sets)
+        sql = f"SELECT * FROM ({sql}) WHERE {' AND '.join(tests)}" if tests else sql
+        used = [*tests, *top, *windows.given, *windows.arguments, *windows.calls, *sort_keys]
+        used += [each.value.sql for each in columns]
+        loose = columns_in(" ".join(used)) - {each.sql for each in named}
+        for each in [*source.columns, *source.joined]:
+            if each.value.sql in loose:
+                raise V.Mistake(f"{each.name} is neither grouped by nor aggregated")
+        result = Relation(sql, columns)
+    sql = top.over(windows.calls.over(windows.below(sql)))
+    return replace(result, sql=sql, order=sort_keys or result.order)
+
+
+def grouping_sets(kind: str, count: int) -> list[list[int]]:
+    if kind == "ROLLUP":
+        return [list(range(size)) for size in range(count, -1, -1)]
+    return [[key for key in range(count) if mask >> key & 1] for mask in range(2**count)]
+
+
+def _stored(value: Value, layer: Layer) -> Value:
+    return replace(value, sql=layer.add(value.sql), type=V.plain(value.type), constant=None)
+
+
+def _outputs(item: Node | Column, scope: Scope) -> list[Column]:
+    if isinstance(item, Column | Star):
+        columns = [item] if isinstance(item, Column) else scope.expand(item)
+        return [replace(each, value=scope.value(each.value)) for each in columns]
+    if isinstance(item, Name) and not scope.is_a_call(item):
+        column, members = scope.find(item)
+        if not members:
+            return [replace(column, name=item.parts[-1], value=scope.value(item))]
+    return [Column(name_of(item), scope.value(item))]
+
+
+def _generated(
+    source: Relation, items: Sequence[Node | Column], context: Context
+) -> tuple[Relation, Sequence[Node | Column]]:
+    """Runs an item that makes rows, and puts its columns in its place."""
+    for place, item in enumerate(items):
+        call = item.child if isinstance(item, Alias) else item
+        if isinstance(call, Call) and call.name in RULES and "rows" in RULES[call.name][0].places:
+            given = list(map(Scope(context, [source.columns, source.joined]).value, call.arguments))
+            rule, arrays = match(call.name, RULES[call.name], given)
+            usual = {"pos": V.INT} if call.name.startswith("pos") else {}
+            kinds = usual | {"col": rule.template(arrays).type}
+            names = item.names if isinstance(item, Alias) else list(kinds)
+            if len(names) != len(kinds):
+                break
+            made = list(map(Column, names, [Value(V.new_name(), it) for it in kinds.values()]))
+            layer, listed = Layer(), ", ".join(each.value.sql for each in made)
+            generator = f"{call.name}({layer.add(arrays[0].sql)}) AS ({listed})"
+            sql = f"SELECT *, {generator} FROM ({layer.over(source.sql)})"
+            return replace(source, sql=sql), [*items[:place], *made, *items[place + 1 :]]
+    return source, items
