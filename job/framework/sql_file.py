@@ -39,9 +39,7 @@ class Query:
         return f"{self.file}:{lines[0]}" if lines else self.file
 
 
-def sql_pipeline(
-    name: str, file: str, text: str, declared: Sequence[Table], _: object = None
-) -> Pipeline:
+def sql_pipeline(name: str, file: str, text: str, declared: Sequence[Table]) -> Pipeline:
     table = next((table for table in declared if table.name == name), None)
     if table is None:
         raise UsageError(

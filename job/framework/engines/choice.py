@@ -53,12 +53,17 @@ class Engine:
 class Engines(ExitStack):
     """Starts each engine when it is first needed, and keeps it until the block ends."""
 
-    def __init__(self, args: argparse.Namespace | None = None, jars: Sequence[Path] = ()) -> None:
-        """`jars` go on Spark's class path, if it comes to Spark."""
+    def __init__(
+        self,
+        args: argparse.Namespace | None = None,
+        jars: Sequence[Path] = (),
+        engine: str = "auto",
+    ) -> None:
+        """`jars` go on Spark's class path, if it comes to Spark. `engine` serves without `args`."""
         super().__init__()
         if args is None:
             add_engine_options(parser := argparse.ArgumentParser())
-            args = parser.parse_args([])
+            args = parser.parse_args(["--engine", engine])
         self._args, self._jars = args, jars
         self._sessions: dict[str, SparkSession] = {}
         # Only Apache Spark has a master and a class path.

@@ -12,6 +12,7 @@ from job.framework.engines.common import NeedsSpark, is_embedded
 from job.framework.engines.proof.values import BEYOND
 from job.framework.errors import JobError
 from job.framework.project import all_pipelines, pipeline_file, user_place
+from job.framework.storage.local import scratch_is_full
 from job.pipeline import REFUSAL
 
 _UNSUPPORTED = re.compile(
@@ -54,10 +55,7 @@ def _explain(error: Exception, embedded: bool, pipeline: str) -> str:
     if refusal := re.search(f"{REFUSAL}(?!, )(.*?)>>", text, re.DOTALL):
         return refusal[1]
     if full := re.search("No space left on device|Disk quota exceeded|File too large", text):
-        return (
-            f"Cannot write to the scratch folder: {full[0]}. Nothing was published.\n"
-            "Free some space, or give job.run another folder with --scratch."
-        )
+        return scratch_is_full(full[0])
     cause = first_cause(error)
     cause = ": ".join(filter(None, [user_place(error) or _place(pipeline, cause), cause]))
     if embedded and _UNSUPPORTED.search(f"{type(error).__name__} {text}"):

@@ -369,20 +369,29 @@ def test_aggregates_and_windows(edges, sail_session, frame):
             .drop("g")
         )
 
-    theirs, found = query(edges.coalesce(1), *cases), defaultdict(list)
-    answers = zip(types_of(theirs.schema), spark_table(theirs).columns, strict=True)
-    for sql, (kind, expected) in zip(cases, answers, strict=True):
+    def sail_columns(some):
+        """With their inferred and real types. A failure is narrowed down to its case."""
         ours = on_sail(
-            sail_session, lambda it, sql=sql: query(it, sql), [EDGES.select(used_columns(sql))]
+            sail_session, lambda it: query(it, *some), [EDGES.select(used_columns(*some))]
         )
         try:
             types, table = sail_answer(ours)
         except PySparkException as error:
-            found[sql].append(str(error)[:200])
-            continue
-        if {*types, *types_of(from_arrow_schema(table.schema))} != {kind}:
-            found[sql].append(f"is {table.schema.types}, inferred as {types}, for Spark's {kind}")
-        pairs = zip(values_of(table[0]), values_of(expected), strict=True)
+            assert len(some) > 1, f"{some[0]}: {error}"
+            return [each for sql in some for each in sail_columns([sql])]
+        return zip(types, types_of(from_arrow_schema(table.schema)), table.columns, strict=True)
+
+    theirs, found = query(edges.coalesce(1), *cases), defaultdict(list)
+    answers = zip(types_of(theirs.schema), spark_table(theirs).columns, strict=True)
+    ours = [
+        each
+        for start in range(0, len(cases), 15)
+        for each in sail_columns(cases[start : start + 15])
+    ]
+    for sql, (kind, expected), (inferred, real, column) in zip(cases, answers, ours, strict=True):
+        if {inferred, real} != {kind}:
+            found[sql].append(f"is {real}, inferred as {inferred}, for Spark's {kind}")
+        pairs = zip(values_of(column), values_of(expected), strict=True)
         if "collect_set" in sql or (not over and re.match("`(collect|array)", sql)):
             pairs = [(sorted(map(repr, one)), sorted(map(repr, other))) for one, other in pairs]
         found[sql] += [

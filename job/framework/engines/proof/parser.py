@@ -1,6 +1,7 @@
 """Spark SQL's expressions and types, as far as they are proven.
 
-A parser for many dialects will not do: it accepts what Spark refuses, and respells functions.
+A parser for many dialects, such as sqlglot, will not do: it accepts what Spark refuses, respells
+functions, and takes 80 ms to import.
 """
 
 import re
