@@ -45,7 +45,7 @@ class Workers:
 
 def _needs_executors(spark: SparkSession, size: int) -> bool:
     """A local Spark has only this machine's cores, and threads use them at less cost."""
-    is_here = is_embedded(spark) or spark.sparkContext.master.partition("[")[0] == "local"
+    is_here = is_embedded(spark) or str(spark.sparkContext.master).partition("[")[0] == "local"
     return not is_here and size > _BYTES_ON_THE_DRIVER
 
 

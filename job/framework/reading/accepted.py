@@ -17,12 +17,11 @@ from job.framework.progress import Progress
 from job.framework.reading import repeats
 from job.framework.reading.keys import KeySearch
 from job.framework.reading.parts import Part, ReadingTask, TaskReport
-from job.framework.reading.plan import InputPlan, Task
+from job.framework.reading.plan import SMALLEST_SPLIT_BYTES, InputPlan, Task, weight_of
 from job.framework.reading.rejects import Places, rejects_of
 from job.framework.reading.second_look import second_look
 from job.framework.summary import Absence, Counts
 
-_LARGEST_TASK_BYTES = 256 << 20
 _EMPTY_FILES_NAMED = 5
 
 
@@ -69,15 +68,15 @@ def read_input(
     ending: str = ".parquet",
 ) -> JudgedInput:
     """An input is parsed once, unless what it turns out to hold changes how it must be read."""
-    workers, unsplit = Workers(spark, plan.weight()), set[str]()
+    workers = Workers(spark, weight := plan.weight())
     # A task has no use for the user's function, which may not even be fit to send.
     layout = replace(plan.layout, shape=plan.layout.shape and _has_a_shape)
     source = plan.source.with_layout(layout)
     total_rows: list[int] | None = None
     for attempt in itertools.count():
         progress.step("Reading again" if attempt else "Reading")
-        tasks = plan.tasks(workers.cores, _LARGEST_TASK_BYTES, unsplit)
-        search = KeySearch.sized(storage.join(folder, str(attempt)), plan.weight())
+        tasks = plan.tasks(workers.cores)
+        search = KeySearch.sized(storage.join(folder, str(attempt)), weight)
         work = [
             ReadingTask(
                 source,
@@ -85,6 +84,10 @@ def read_input(
                 ending,
                 number,
                 splits,
+                # What cannot be shared between tasks is shared between threads.
+                round(
+                    workers.cores * sum(map(weight_of, splits)) / max(weight, SMALLEST_SPLIT_BYTES)
+                ),
                 progress.file_for(sum(x.end - x.start for x in splits)),
                 total_rows or (),
             )
@@ -92,7 +95,7 @@ def read_input(
         ]
         reports = workers.run_each(work, ReadingTask.run)
         if cut_in_quotes := {report.unsplittable for report in reports if report.unsplittable}:
-            unsplit |= cut_in_quotes
+            plan.unsplit |= cut_in_quotes
             continue
         places = Places(tasks, reports)
         for splits, report in zip(tasks, reports, strict=True):

@@ -125,10 +125,11 @@ def from_doubles(doubles: pa.Array, kind: str) -> pa.Array:
             sure = (nearest == values) & (np.abs(values) < 2**53)
         else:  # not so near a half that the double's own error could decide the rounding
             sure = np.abs(scaled - nearest) + np.abs(scaled) * 2**-51 < 0.5
-        whole = pa.array(nearest.astype(np.int64), mask=~sure)
-    if kind == "INTEGER":
-        return whole
-    return whole.cast(pa.decimal128(NUMERIC_DIGITS)).view(TYPES[kind].arrow)
+        whole = nearest.astype(np.int64)
+    # A decimal is two words, of which the second holds only the sign here.
+    words = np.column_stack([whole, whole >> 63]) if kind == "NUMERIC" else whole
+    buffers = [pa.array(sure).buffers()[1], pa.py_buffer(words)]
+    return pa.Array.from_buffers(TYPES[kind].arrow, len(whole), buffers)
 
 
 def explain(text: pa.Array, member: Field, conventions: Conventions) -> list[tuple[str, str]]:
@@ -180,6 +181,14 @@ def _undecorated(text: pa.Array, conventions: Conventions) -> pa.Array:
 
 def _rounded(text: pa.Array) -> pa.Array:
     """To NUMERIC's nine decimals, half away from zero, as BigQuery's own loader does."""
+    quick = from_doubles(text.cast(pa.float64()), "NUMERIC")
+    if quick.null_count == text.null_count:
+        return quick
+    unsure = flags(pc.and_(quick.is_null(), text.is_valid()))
+    return patched(quick, unsure, _rounded_by_digits(pc.filter(text, unsure)))
+
+
+def _rounded_by_digits(text: pa.Array) -> pa.Array:
     if (exact := cast_if_plain(text, TYPES["NUMERIC"].arrow)) is not None:
         return exact
     cut_off = text.cast(_ONE_DECIMAL_MORE, safe=False)

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from job.framework import storage
 from job.framework.arrow_text import Vector
 from job.framework.engines import tasks
-from job.framework.engines.parquet import ARROW, read_table, write_table
+from job.framework.engines.parquet import ARROW, UNCOMPRESSED, read_table, write_table
 from job.framework.errors import JobError
 from job.framework.progress import ProgressMark
 from job.framework.reading import keys, totals
@@ -28,6 +28,7 @@ from job.framework.reading.splits import Split, SplitReader
 from job.pipeline import POSITION, Layout
 
 PART_BYTES = 64 << 20
+_MOST_THREADS = 4
 
 LINE, UNREAD, ABSENT = "@line", "@unread", "@absent "
 FIELD, VALUE, REASON = "@field", "@value", "@reason"
@@ -54,8 +55,9 @@ class Part:
     """The file of its accepted records."""
 
     def path(self, kind: str) -> str:
-        is_unpacked = self.is_draft and kind in ("records", "origins", "proxies")
-        return storage.join(self.folder, kind, self.name + (ARROW if is_unpacked else self.ending))
+        ending = self.ending if kind in ("records", "settled") else UNCOMPRESSED
+        is_draft = self.is_draft and kind == "records"
+        return storage.join(self.folder, kind, self.name + (ARROW if is_draft else ending))
 
     def load(self, kind: str) -> pa.Table:
         return read_table(self.path(kind))
@@ -99,20 +101,20 @@ class ReadingTask:
     ending: str
     number: int
     splits: Sequence[Split]
+    cores: int
+    """Its share of them, by its share of the work."""
     progress_file: str | None = None
     total_rows: Sequence[int] = ()
     """The positions of those that a second look has found."""
 
     def run(self) -> TaskReport:
         _keep_freed_memory()
-        reader, mark = SplitReader(self.source), ProgressMark(self.progress_file)
+        threads = min(self.cores, tasks.local_cores(), _MOST_THREADS)
+        reader, mark = SplitReader(self.source, threads), ProgressMark(self.progress_file)
         report = TaskReport(records=reader.records, lines=reader.lines, doubts=reader.doubts)
         try:
-            # Parts are saved meanwhile, so that even a file that cannot be split has two cores.
             shares = enumerate(self._shares(reader, mark))
-            report.parts = list(
-                tasks.in_order(self._save, shares, min(tasks.local_cores(), 2), ahead=1)
-            )
+            report.parts = list(tasks.in_order(self._save, shares, threads, ahead=1))
         except MisleadingLine as error:
             report.failure, report.failed_line = error.reason, error.line
         except JobError as error:

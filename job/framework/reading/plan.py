@@ -22,11 +22,12 @@ from job.pipeline import Layout
 
 SMALLEST_SPLIT_BYTES = 8 << 20
 
+_LARGEST_TASK_BYTES = 256 << 20
 _FILES_EXAMINED = 20
 _HEADS_AT_ONCE = 10
 _SKIPS_NAMED = 5
 _COST_OF_A_FILE_BYTES = 64 << 10
-_PACKED = re.compile(r"\.(gz|bz2|xz|zst|zip|xlsx)$", re.IGNORECASE)
+_PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip", ".xlsx")
 _PACKING_RATIO = 8
 _TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
@@ -43,6 +44,8 @@ class InputPlan:
     head_rejects: list[str] = field(default_factory=list)
     """The bad records in the heads of the first files."""
     notes: list[str] = field(default_factory=list)
+    unsplit: set[str] = field(default_factory=set)
+    """The files that are known not to be readable in splits."""
 
     @property
     def layout(self) -> Layout:
@@ -52,27 +55,25 @@ class InputPlan:
         """The work of reading, in bytes of plain text."""
         return sum(map(_weight, self.files))
 
-    def tasks(self, cores: int, largest: int, unsplit: Collection[str] = ()) -> list[Task]:
-        """Equal shares, one a core or a multiple of that, of at most `largest` bytes."""
+    def tasks(self, cores: int) -> list[Task]:
+        """Equal shares, one a core or a multiple of that, as far as the files can be split."""
         total = self.weight()
-        rounds = math.ceil(total / cores / largest) or 1
+        rounds = math.ceil(total / cores / _LARGEST_TASK_BYTES) or 1
         share = max(math.ceil(total / cores / rounds), SMALLEST_SPLIT_BYTES)
         tasks: list[Task] = []
         room = 0.0
-        for number, (file, start, end) in enumerate(self._ranges(share, unsplit)):
-            weight = _weight(file) * (end - start + 1) / (file.size + 1)
-            if room < weight / 2 or not tasks:
+        for number, (file, start, end) in enumerate(self._ranges(share)):
+            split = Split(number, file, start, end)
+            if room < weight_of(split) / 2 or not tasks:
                 tasks.append([])
                 room = max(room, 0) + share
-            tasks[-1].append(Split(number, file, start, end))
-            room -= weight
+            tasks[-1].append(split)
+            room -= weight_of(split)
         return tasks
 
-    def _ranges(
-        self, share: int, unsplit: Collection[str]
-    ) -> Iterator[tuple[StoredFile, int, int]]:
+    def _ranges(self, share: int) -> Iterator[tuple[StoredFile, int, int]]:
         for file in self.files:
-            whole = file.path in unsplit or _is_packed(file)
+            whole = file.path in self.unsplit or _is_packed(file)
             count = 1 if whole else min(round(_weight(file) / share), file.size)
             cuts = [file.size * index // count for index in range(1, count)]
             for start, end in zip([0, *cuts], [*cuts, file.size], strict=True):
@@ -141,8 +142,12 @@ def empty_input_error(plan: InputPlan) -> JobError:
     return JobError(f"{', '.join(plan.paths)} holds no records, so nothing was published.")
 
 
+def weight_of(split: Split) -> float:
+    return _weight(split.file) * (split.end - split.start + 1) / (split.file.size + 1)
+
+
 def _is_packed(file: StoredFile) -> bool:
-    return file.gzip_encoded or bool(_PACKED.search(file.path))
+    return file.gzip_encoded or file.path.lower().endswith(_PACKED)
 
 
 def _weight(file: StoredFile) -> int:
@@ -161,7 +166,9 @@ def _has_records(examined: tuple[StoredFile, Head | None]) -> bool:
 
 
 def _take_note(plan: InputPlan, file: StoredFile, head: Head) -> None:
-    header = head.dialect.header
+    header, parquet = head.dialect.header, head.dialect.parquet
+    if not head.dialect.first_cut or (parquet and parquet.file.num_row_groups == 1):
+        plan.unsplit.add(file.path)
     if header and header.titles:
         plan.notes.append(f"{file.path}: skipped {counted(header.titles, 'line')} above the header")
     rejects = [

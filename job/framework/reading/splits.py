@@ -15,7 +15,7 @@ import numpy as np
 
 from job.framework import storage
 from job.framework.arrow_text import Vector, ranges
-from job.framework.engines.tasks import in_order, local_cores
+from job.framework.engines.tasks import in_order
 from job.framework.errors import JobError
 from job.framework.reading import chunks, numbers
 from job.framework.reading.conventions import Conventions, Problem
@@ -75,6 +75,7 @@ def opened(file: StoredFile, content: bytes | None = None) -> Iterator[BinaryIO]
 @dataclass
 class SplitReader:
     source: Source
+    threads: int
     records: list[int] = field(default_factory=list)
     """How many each split has."""
     lines: list[int] = field(default_factory=list)
@@ -149,12 +150,8 @@ class SplitReader:
             )
             reader = dialect.text_reader(from_start=not start)
             work = reader.read(blocks, ends_file=is_whole or end >= split.file.size)
-        # What cannot be shared between tasks is shared between threads.
-        threads = (
-            min(local_cores(), 4) if not dialect.first_cut or (dialect.parquet and is_whole) else 0
-        )
         try:
-            for records in in_order(lambda decode: dialect.typed(decode()), work, threads):
+            for records in in_order(lambda decode: dialect.typed(decode()), work, self.threads):
                 yield records, dialect.conventions
         except MisleadingLine as error:
             error.split = split.number

@@ -24,12 +24,13 @@ from job.framework.engines.parquet import (
 from job.framework.engines.tasks import frame_of, local_cores
 from job.framework.errors import JobError
 from job.framework.options import RunOptions
-from job.framework.plans.contract import no_records, shaped
+from job.framework.plans.contract import no_records
 from job.framework.plans.transform import Transform
 from job.framework.progress import Progress
 from job.framework.reading import plan
 from job.framework.reading.accepted import JudgedInput, read_input
 from job.framework.reading.rejects import save_rejects
+from job.framework.running.slices import shaped_in_slices
 from job.framework.schemas import arrow_schema, spark_schema
 from job.framework.summary import Absence, Counts
 from job.framework.terminal import counted
@@ -78,7 +79,8 @@ def stage_output(
     else:
         assert spark is not None
         progress.step("Transforming")
-        parts = write_parquet(transform({x.plan.name: _frame(spark, x) for x in inputs}), folder)
+        frames = {each.plan.name: _frame(spark, each, scratch) for each in inputs}
+        parts = write_parquet(transform(frames), folder)
     if not parts:
         parts = [storage.join(folder, "empty.parquet")]
         write_table(arrow_schema(options.pipeline.table.columns).empty_table(), parts[0])
@@ -101,7 +103,7 @@ def _ending(engine: SparkSession | None, options: RunOptions, scratch: str) -> s
     return PARQUET if storage.is_remote(scratch) or (is_kept and not engine) else UNCOMPRESSED
 
 
-def _frame(spark: SparkSession, judged: JudgedInput) -> DataFrame:
+def _frame(spark: SparkSession, judged: JudgedInput, scratch: str) -> DataFrame:
     layout, files = judged.plan.layout, judged.files
     if not files:
         return no_records(spark, layout)
@@ -113,7 +115,10 @@ def _frame(spark: SparkSession, judged: JudgedInput) -> DataFrame:
         records = frame_of(spark, [each.tolist() for each in shares], _batches, schema)
     else:
         records = read_parquet(spark, files, schema)
-    return shaped(layout, records) if layout.shape else records
+    if not layout.shape:
+        return records
+    folder = storage.join(scratch, f"slices-{judged.plan.name}")
+    return shaped_in_slices(layout, records, judged.counts.accepted, folder)
 
 
 def _batches(files: Sequence[str]) -> Iterator[pa.RecordBatch]:
