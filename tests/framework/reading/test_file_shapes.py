@@ -262,11 +262,13 @@ def test_an_object_that_is_stored_gzipped_is_unpacked(storage):
 
 def test_the_notes_name_what_was_not_read(tmp_path):
     write(tmp_path / "in/a.csv", "shop,day,sold,rent\nA,,,1\n")
+    write(tmp_path / "in/b.csv", "shop,day,sold\n")
     write(tmp_path / "in/_late.csv", CSV)
     write(tmp_path / "in/_SUCCESS", "")
     assert read(SALES, tmp_path / "in").notes == [
         f"skipped {tmp_path}/in/_late.csv: its name starts with _",
         "columns of input that nothing reads: rent",
+        f"{tmp_path}/in/b.csv holds no records",
     ]
 
 
