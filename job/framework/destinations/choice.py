@@ -53,10 +53,5 @@ def destination_for(
     return TextFile(options, csv_blocks if ending == "csv" else json_lines_blocks)
 
 
-def require_acceptable(options: RunOptions, table_id: str | None = None) -> None:
-    """For whoever submits a run: raises JobError if the destination would refuse it."""
-    destination_for(options, table_id).require_acceptable()
-
-
 def _ending(to: str) -> str:
     return to.rstrip("/").lower().rpartition(".")[2]

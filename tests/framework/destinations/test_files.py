@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from job.framework.destinations.choice import destination_for, require_acceptable
+from job.framework.destinations.choice import destination_for
 from job.framework.errors import JobError, UsageError
 from job.framework.json_text import json_text
 from tests.framework.running import parse, player, run, team, write, write_lines
@@ -108,7 +108,7 @@ def test_a_bucket_that_may_not_be_written_is_known_before_the_input_is_read(stor
     assert storage.names() == []
 
     storage.refuse("POST", "/upload/", 403, "No access.", reason="forbidden")
-    require_acceptable(options)  # whoever submits needs no right to write
+    destination_for(options).require_acceptable()  # whoever submits needs no right to write
     with pytest.raises(JobError, match=r"No access\..*objectUser"):
         destination_for(options).check()
 

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from infra.model import Append, Column, Merge, Snapshot, Table
 from job.framework.destinations.base import Published
-from job.framework.destinations.choice import destination_for, require_acceptable
+from job.framework.destinations.choice import destination_for
 from job.framework.destinations.options import WriteOptions
 from job.framework.errors import JobError
 from job.framework.options import RunOptions
@@ -127,7 +127,7 @@ def warehouse(request, tmp_path):
 def test_the_sample_goes_only_where_nothing_else_has_been_written(warehouse):
     stored = warehouse(scores())
     sample, real = [score("PSG", MAY_1, 30)], [score("PSG", MAY_1, 77)]
-    require_acceptable(stored.options(is_sample=True), stored.table_id)
+    destination_for(stored.options(is_sample=True), stored.table_id).require_acceptable()
     stored.publish(sample, is_sample=True)
     stored.publish([score("PSG", MAY_1, None)], is_sample=True)
 
@@ -138,7 +138,7 @@ def test_the_sample_goes_only_where_nothing_else_has_been_written(warehouse):
     stored.refuses(sample, "holds other data.*\n.*--input.*--sample", is_sample=True)
     stored.refuses(sample, "--sample", is_sample=True, allow_loss=True)
     with pytest.raises(JobError, match="--sample"):
-        require_acceptable(stored.options(is_sample=True), stored.table_id)
+        destination_for(stored.options(is_sample=True), stored.table_id).require_acceptable()
     assert stored.publish(sample, is_sample=True, sample=True) == Published(0, updated=1)
     stored.refuses(sample, "--sample", is_sample=True)
     assert stored.records() == [
