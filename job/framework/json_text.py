@@ -5,6 +5,8 @@ import json
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from job.framework.arrow_text import joined
+
 
 def plain_text(column: pa.Array) -> pa.Array:
     """Each value as a person would write it; lists and records as JSON. Null stays null."""
@@ -14,7 +16,7 @@ def plain_text(column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(kind):
         utc = column.cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.timestamp("us"))
         text = pc.replace_substring(utc.cast(pa.string()), ".000000", "")
-        return _joined(pc.binary_replace_slice(text, 10, 11, "T"), "Z")
+        return joined(pc.binary_replace_slice(text, 10, 11, "T"), "Z")
     text = column.cast(pa.string())
     if pa.types.is_decimal(kind) and kind.scale > 0:
         tiny = pc.match_substring(text, "E")  # Arrow writes these with an exponent
@@ -31,13 +33,13 @@ def json_text(column: pa.Array) -> pa.Array:
         parts: list[pa.Array | str] = []
         for member, values in zip(kind, column.flatten(), strict=True):
             parts += [("," if parts else "{") + json.dumps(member.name) + ":", json_text(values)]
-        text = _joined(*parts, "}")
+        text = joined(*parts, "}")
         text = pc.if_else(column.is_valid(), text, None) if column.null_count else text
     elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
         items = pa.LargeListArray.from_arrays(
             column.offsets.to_numpy().astype("int64"), json_text(column.values)
         )
-        text = pc.if_else(column.is_valid(), _joined("[", pc.binary_join(items, ","), "]"), None)
+        text = pc.if_else(column.is_valid(), joined("[", pc.binary_join(items, ","), "]"), None)
     elif pa.types.is_nested(kind):
         text = pa.array([json.dumps(value, default=str) for value in column.to_pylist()])
     elif pa.types.is_floating(kind):
@@ -53,13 +55,9 @@ def json_text(column: pa.Array) -> pa.Array:
 
 
 def _quoted(text: pa.Array) -> pa.Array:
-    quoted = _joined('"', text, '"')
+    quoted = joined('"', text, '"')
     special = pc.match_substring_regex(text, r'[\x00-\x1f"\\]').fill_null(False)
     if not pc.any(special).as_py():
         return quoted
     escaped = [json.dumps(value, ensure_ascii=False) for value in text.filter(special).to_pylist()]
     return pc.replace_with_mask(quoted, special, pa.array(escaped))
-
-
-def _joined(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, "")

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, slices, text_bytes, text_offsets
+from job.framework.arrow_text import Vector, joined, slices, text_bytes, text_offsets
 from job.framework.errors import JobError
 from job.framework.reading import chunks, json_stencil
 from job.framework.reading.conventions import Problem
@@ -196,7 +196,7 @@ class JsonReader:
         lines = self.lines_read + np.searchsorted(line_starts, starts[kept], side="right")
         self.lines_read += int(np.searchsorted(line_starts, used, side="right")) - 1
         if kept.any():
-            yield pc.binary_join_element_wise(pc.filter(parts, kept), "\n", ""), lines
+            yield joined(pc.filter(parts, kept), "\n"), lines
         return used
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, cut, flags, matches
+from job.framework.arrow_text import Vector, cut, flags, joined, matches
 from job.framework.reading import json_values, keys
 from job.framework.reading.conventions import Problem, Problems
 from job.framework.reading.json_objects import Objects
@@ -100,7 +100,7 @@ class Binding:
         elif member.type in NUMBER_TYPES and self.mark_numbers:
             # With an exponent, a point is a decimal mark whichever one quoted numbers have.
             bare &= matches(column, r"^-?\d+\.\d+$")
-            column = pc.if_else(bare, pc.binary_join_element_wise(column, "e0", ""), column)
+            column = pc.if_else(bare, joined(column, "e0"), column)
         column, unsound = json_values.unescaped(column)
         reason = "holds half of a character, or a bad escape"
         return column, problems | self._misfits(at, unsound, reason)

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, cut, matches, only, text_codes, text_offsets
+from job.framework.arrow_text import Vector, cut, joined, matches, only, text_codes, text_offsets
 from job.framework.reading import json_values
 from job.framework.reading.json_records import Binding, struct_of
 from job.framework.reading.json_tokens import LIST, NOWHERE, OBJECT, QUOTE, Tokens, opens
@@ -229,12 +229,13 @@ class _Cutter:
         found: Vector = np.ndarray(count, f"V{len(expected)}", self.text, strides=[1])[starts]
         if but is not None:
             found[but] = np.void(expected)
-        if found.tobytes() != expected * len(starts):
+        codes, width = found.view(np.uint8), len(expected)
+        if found[0].tobytes() != expected or not (codes[width:] == codes[:-width]).all():
             self.require(found == np.void(expected))
         return starts
 
     def _lists(self, member: Field | None, starts: Vector, ends: Vector) -> pa.Array:
-        tokens = Tokens(pc.binary_join_element_wise(cut(self.text, starts, ends), "\n", ""))
+        tokens = Tokens(joined(cut(self.text, starts, ends), "\n"))
         self.require(~tokens.broken)
         if member is None:
             return pa.nulls(len(starts))
