@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
@@ -32,9 +31,3 @@ class NeedsSpark(JobError):
 
 def is_embedded(spark: SparkSession) -> bool:
     return ".connect." in type(spark).__module__
-
-
-def cores(spark: SparkSession) -> int:
-    if not is_embedded(spark):
-        return spark.sparkContext.defaultParallelism
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from job.framework.engines.common import cores, is_embedded
+from job.framework.engines.common import is_embedded
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,7 +29,7 @@ class Workers:
 
     def __init__(self, spark: SparkSession | None, size: int) -> None:
         self.spark = spark if spark and _needs_executors(spark, size) else None
-        self.cores = cores(self.spark) if self.spark else local_cores()
+        self.cores = self.spark.sparkContext.defaultParallelism if self.spark else local_cores()
 
     def run_each(self, items: Sequence[Item], work: Callable[[Item], Result]) -> list[Result]:
         """The results must be small."""

@@ -97,14 +97,8 @@ def read_input(
         if cut_in_quotes := {report.unsplittable for report in reports if report.unsplittable}:
             plan.unsplit |= cut_in_quotes
             continue
-        places = Places(tasks, reports)
-        for splits, report in zip(tasks, reports, strict=True):
-            if report.failed_line:
-                split = splits[len(report.records) - 1]
-                line = places.lines[split.number] + report.failed_line
-                raise JobError(f"{split.file.path}: line {line:,} {report.failure}")
-            if report.failure:
-                raise JobError(report.failure)
+        if failure := next((report.failure for report in reports if report.failure), None):
+            raise JobError(failure)
         if total_rows is not None:
             break
         total_rows, in_doubt = second_look(source, tasks, reports, workers.run_each)
@@ -115,7 +109,8 @@ def read_input(
     plan.notes += [note for note in _empty_files(tasks, reports) if note not in plan.notes]
     progress.step("Comparing keys")
     parts = [part for report in reports for part in report.parts]
-    return JudgedInput(plan, repeats.settle(parts, layout, search, workers.run_each), places)
+    parts = repeats.settle(parts, layout, search, workers.run_each)
+    return JudgedInput(plan, parts, Places(tasks, reports))
 
 
 def _empty_files(tasks: Sequence[Task], reports: Sequence[TaskReport]) -> list[str]:

@@ -19,7 +19,8 @@ from typing import IO, Any, BinaryIO, cast
 import numpy as np
 import pyarrow as pa
 
-from job.framework.arrow_text import Vector, slices
+from job.framework.arrow_text import Vector
+from job.framework.arrow_text import as_one_value as as_one_value
 from job.framework.errors import JobError
 from job.framework.reading.names import listed
 from job.framework.reading.options import ReadOptions
@@ -104,10 +105,6 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 def line_offsets(chunk: bytes) -> Vector:
     """Where each line starts, and where the last one ends."""
     return np.append(0, np.flatnonzero(np.frombuffer(chunk, np.uint8) == ord("\n")) + 1)
-
-
-def as_one_value(chunk: bytes | memoryview) -> pa.Array:
-    return slices(chunk, np.array([0, len(chunk)]))
 
 
 def require_utf8(chunk: bytes) -> None:

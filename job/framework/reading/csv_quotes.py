@@ -39,8 +39,6 @@ class MisleadingLine(JobError):
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(f"line {line:,} {reason}")
         self.line, self.reason = line, reason
-        self.split: int | None = None
-        """The one whose start the line is counted from."""
 
 
 class Quoting:

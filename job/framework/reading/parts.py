@@ -21,10 +21,10 @@ from job.framework.engines.parquet import ARROW, UNCOMPRESSED, read_table, write
 from job.framework.errors import JobError
 from job.framework.progress import ProgressMark
 from job.framework.reading import keys, totals
-from job.framework.reading.csv_quotes import EndsInsideQuotes, MisleadingLine
+from job.framework.reading.csv_quotes import EndsInsideQuotes
 from job.framework.reading.names import Source
 from job.framework.reading.records import Records
-from job.framework.reading.splits import Split, SplitReader
+from job.framework.reading.splits import Findings, Split, SplitReader
 from job.pipeline import POSITION, Layout
 
 PART_BYTES = 64 << 20
@@ -80,18 +80,11 @@ class Part:
 
 
 @dataclass
-class TaskReport:
+class TaskReport(Findings):
     parts: list[Part] = field(default_factory=list)
-    records: list[int] = field(default_factory=list)
-    """For each split."""
-    lines: list[int] = field(default_factory=list)
-    shows_comma: bool = False
-    assumes_point: bool = False
-    doubts: set[tuple[str, storage.StoredFile]] = field(default_factory=set)
     unsplittable: str | None = None
     failure: str | None = None
-    failed_line: int | None = None
-    """Where the failure is about a line, which counts from the start of the last split."""
+    """It may come of a split that began within quotes, which only the one before can tell."""
 
 
 @dataclass(frozen=True)
@@ -110,19 +103,16 @@ class ReadingTask:
     def run(self) -> TaskReport:
         _keep_freed_memory()
         threads = min(self.cores, tasks.local_cores(), _MOST_THREADS)
-        reader, mark = SplitReader(self.source, threads), ProgressMark(self.progress_file)
-        report = TaskReport(records=reader.records, lines=reader.lines, doubts=reader.doubts)
+        report, mark = TaskReport(), ProgressMark(self.progress_file)
+        reader = SplitReader(self.source, threads, report)
         try:
             shares = enumerate(self._shares(reader, mark))
             report.parts = list(tasks.in_order(self._save, shares, threads, ahead=1))
-        except MisleadingLine as error:
-            report.failure, report.failed_line = error.reason, error.line
         except JobError as error:
             report.failure = str(error)
         except EndsInsideQuotes:
-            report.unsplittable = self.splits[len(reader.records) - 1].file.path
+            report.unsplittable = self.splits[len(report.records) - 1].file.path
         mark.set(reader.bytes_done, last=True)
-        report.shows_comma, report.assumes_point = reader.shows_comma, reader.assumes_point
         return report
 
     def _shares(self, reader: SplitReader, mark: ProgressMark) -> Iterator[list[GoodAndBad]]:

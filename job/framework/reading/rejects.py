@@ -34,12 +34,11 @@ class Places:
         files, before = [], []
         lines = records = 0
         for splits, report in zip(tasks, reports, strict=True):
-            for at, split in enumerate(splits):
+            for split, *own in zip(splits, report.lines, report.records, strict=True):
                 lines, records = (lines, records) if split.start else (0, 0)
                 files.append(split.file.path.encode(errors="backslashreplace").decode())
                 before.append((lines, records))
-                lines += sum(report.lines[at : at + 1])
-                records += sum(report.records[at : at + 1])
+                lines, records = lines + own[0], records + own[1]
         self.files = pa.array(files, pa.string())
         self.lines, self.records = np.array(before, int).reshape(-1, 2).T
 

@@ -20,9 +20,9 @@ from job.framework.errors import JobError
 from job.framework.reading import chunks, numbers
 from job.framework.reading.conventions import Conventions, Problem
 from job.framework.reading.csv_quotes import MisleadingLine
-from job.framework.reading.dialect import sniff
+from job.framework.reading.dialect import Dialect, Head, sniff
 from job.framework.reading.names import Source
-from job.framework.reading.records import Records
+from job.framework.reading.records import Decoding, Records
 from job.framework.reading.small_files import Together, read_together
 from job.framework.storage import StoredFile
 
@@ -64,8 +64,6 @@ def opened(file: StoredFile, content: bytes | None = None) -> Iterator[BinaryIO]
         with storage.open_read(file.path) if content is None else io.BytesIO(content) as stream:
             yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if file.gzip_encoded else stream
     except JobError as error:
-        if isinstance(error, MisleadingLine) and error.split is not None:
-            raise
         raise JobError(f"{file.path}: {error}") from None
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
@@ -73,9 +71,9 @@ def opened(file: StoredFile, content: bytes | None = None) -> Iterator[BinaryIO]
 
 
 @dataclass
-class SplitReader:
-    source: Source
-    threads: int
+class Findings:
+    """What a task has learned of its splits, beside their records."""
+
     records: list[int] = field(default_factory=list)
     """How many each split has."""
     lines: list[int] = field(default_factory=list)
@@ -83,6 +81,23 @@ class SplitReader:
     assumes_point: bool = False
     """Some file showed no decimal mark, and its 1.234 would be read as a program means it."""
     doubts: set[tuple[str, StoredFile]] = field(default_factory=set)
+
+    def add_splits(self, counts: Sequence[int]) -> None:
+        self.records += counts
+        self.lines += [0] * len(counts)
+
+    def note(self, records: Records, conventions: Conventions, file: StoredFile) -> None:
+        later = (numbers.OTHER_MARK in each.reason for each in records.problems.values())
+        self.shows_comma |= conventions.decimal == "," or (conventions.assumed and any(later))
+        self.assumes_point |= conventions.assumed and conventions.plain_point
+        self.doubts |= {(kind, file) for kind in records.doubts}
+
+
+@dataclass
+class SplitReader:
+    source: Source
+    threads: int
+    found: Findings
     bytes_done: int = 0
 
     def read(self, splits: Sequence[Split]) -> Iterator[Placed]:
@@ -105,63 +120,54 @@ class SplitReader:
     def _among(self, together: Together, places: list[int], splits: list[Split]) -> Placed:
         edges = together.edges[places[0] : places[-1] + 2]
         records, counts = together.records.between(edges[0], edges[-1]), np.diff(edges)
-        self._note_marks(records, together.conventions)
-        self.records += counts.tolist()
-        self.lines += [0] * len(splits)
+        self.found.note(records, together.conventions, splits[0].file)
+        self.found.add_splits(counts.tolist())
         self.bytes_done += sum(split.end for split in splits)
         return records, ranges(np.array([x.number << SPLIT_SHIFT for x in splits]), counts)
 
     def _alone(self, split: Split, content: bytes | None) -> Iterator[Placed]:
-        self.records.append(0)
-        before = self.bytes_done
+        before, found = self.bytes_done, self.found
+        found.add_splits([0])
         with opened(split.file, content) as stream:
-            for records, conventions in self._typed(split, stream):
-                first = (split.number << SPLIT_SHIFT) + self.records[-1]
-                self.records[-1] += len(records)
-                self.bytes_done = before + min(
-                    max(stream.tell() - split.start, 0), split.end - split.start
-                )
-                self._note_marks(records, conventions)
-                self.doubts |= {(kind, split.file) for kind in records.doubts}
+            # Each split sniffs the file's head for itself, so the driver need not see every file.
+            head = sniff(stream, split.file, self.source)
+            for records in self._typed(split, stream, head) if head else ():
+                first = (split.number << SPLIT_SHIFT) + found.records[-1]
+                found.records[-1] += len(records)
+                self.bytes_done = before + max(min(stream.tell(), split.end) - split.start, 0)
                 yield records, np.arange(first, first + len(records))
-        self.lines += [0] * (len(self.records) - len(self.lines))
         self.bytes_done = before + split.end - split.start
 
-    def _typed(self, split: Split, stream: BinaryIO) -> Iterator[tuple[Records, Conventions]]:
-        """Each split sniffs the file's head for itself, so the driver need not see every file."""
-        head = sniff(stream, split.file, self.source)
-        if head is None or (split.start and (head.complete or not head.dialect.first_cut)):
+    def _typed(self, split: Split, stream: BinaryIO, head: Head) -> Iterator[Records]:
+        dialect = head.dialect
+        if split.start and (head.complete or not dialect.first_cut):
             return
-        dialect, reader = head.dialect, None
-        if head.complete:
-            yield from ((records, dialect.conventions) for records in head.records)
-            return
-        self.doubts |= {(kind, split.file) for each in head.records for kind in each.doubts}
-        is_whole = split.is_whole or not dialect.first_cut
-        start, end = (cut and max(cut, dialect.first_cut or 0) for cut in (split.start, split.end))
-        if dialect.parquet:
-            work = dialect.parquet.read(range(start, 2**62 if end == split.file.size else end))
-        else:
-            stream.seek(0)
-            blocks = (
-                chunks.whole_file(stream, self.source.options)
-                if is_whole
-                else chunks.file_split(stream, start, end)
-            )
-            reader = dialect.text_reader(from_start=not start)
-            work = reader.read(blocks, ends_file=is_whole or end >= split.file.size)
-        try:
-            for records in in_order(lambda decode: dialect.typed(decode()), work, self.threads):
-                yield records, dialect.conventions
-        except MisleadingLine as error:
-            error.split = split.number
-            raise
-        self.lines.append(reader.lines_read if reader else 0)
+        for records in head.records if head.complete else self._decoded(split, stream, dialect):
+            self.found.note(records, dialect.conventions, split.file)
+            yield records
+        self.found.doubts |= {(kind, split.file) for x in head.records for kind in x.doubts}
 
-    def _note_marks(self, records: Records, conventions: Conventions) -> None:
-        later = (numbers.OTHER_MARK in each.reason for each in records.problems.values())
-        self.shows_comma |= conventions.decimal == "," or (conventions.assumed and any(later))
-        self.assumes_point |= conventions.assumed and conventions.plain_point
+    def _decoded(self, split: Split, stream: BinaryIO, dialect: Dialect) -> Iterator[Records]:
+        def typed(work: Iterator[Decoding]) -> Iterator[Records]:
+            return in_order(lambda decode: dialect.typed(decode()), work, self.threads)
+
+        start, end = (cut and max(cut, dialect.first_cut or 0) for cut in (split.start, split.end))
+        ends_file = not dialect.first_cut or end >= split.file.size
+        if dialect.parquet:
+            yield from typed(dialect.parquet.read(range(start, 2**62 if ends_file else end)))
+            return
+        stream.seek(0)
+        if ends_file and not start:
+            blocks = chunks.whole_file(stream, self.source.options)
+        else:
+            blocks = chunks.file_split(stream, start, end)
+        reader = dialect.text_reader(from_start=not start)
+        try:
+            yield from typed(reader.read(blocks, ends_file=ends_file))
+        except MisleadingLine as error:
+            before = sum(block.count(b"\n") for block in chunks.file_split(stream, 0, start))
+            raise MisleadingLine(before + error.line, error.reason) from None
+        self.found.lines[-1] = reader.lines_read
 
     def _fetched(self, split: Split) -> _Fetched:
         limit = _FETCHED_AHEAD_BYTES if storage.is_remote(split.file.path) else chunks.HEAD_BYTES
