@@ -96,8 +96,8 @@ class Findings:
 @dataclass
 class SplitReader:
     source: Source
-    threads: int
-    found: Findings
+    threads: int = 1
+    found: Findings = field(default_factory=Findings)
     bytes_done: int = 0
 
     def read(self, splits: Sequence[Split]) -> Iterator[Placed]:
