@@ -119,6 +119,29 @@ def test_a_misspelled_column_is_a_mistake_and_no_reason_for_spark(choose):
         choose(lambda rows: rows.select("idd"))
 
 
+@pytest.mark.parametrize(
+    ("sql", "outcome"),
+    [
+        ("SELECT id FORM v", "failed: a syntax error in the SQL at `v`"),
+        ("SELECT id FROM v WHRE id > 1", "failed: a syntax error in the SQL at `id > 1`"),
+        ("SELECT id a id b FROM v", "failed: a syntax error in the SQL at `id b FROM v`"),
+        # Spark accepts these, which neither parser here does.
+        ("SELECT * FROM v PIVOT (count(*) FOR id IN (1))", "needs Apache Spark"),
+        ("SELECT TRANSFORM(id) USING 'cat' AS a FROM v", "needs Apache Spark"),
+        ("SELECT max(id) OVER (w) FROM v WINDOW w AS (ORDER BY id)", "needs Apache Spark"),
+        ("SELECT id FROM v GROUP BY id GROUPING SETS (id)", "needs Apache Spark"),
+        ("FROM v SELECT id", "needs Apache Spark"),
+    ],
+)
+def test_a_typo_in_a_query_is_told_without_waiting_for_spark(choose, sql, outcome):
+    def build(rows):
+        rows.createOrReplaceTempView("v")
+        return rows.sparkSession.sql(sql)
+
+    with pytest.raises(JobError, match=f"^p {outcome}"):
+        choose(build)
+
+
 def test_a_plan_that_differs_from_the_one_chosen_for_is_proven_again(choose):
     spark = choose(lambda rows: rows).spark
     with pytest.raises(NeedsSpark, match="soundex"):

@@ -20,7 +20,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import types as T
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.dataframe import DataFrame
-from pyspark.sql.connect.plan import LogicalPlan
+from pyspark.sql.connect.plan import SQL, LogicalPlan
 
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.client import mended_methods
@@ -28,7 +28,8 @@ from job.framework.engines.proof.columns import Message
 from job.framework.engines.proof.frames import Frames
 from job.framework.engines.proof.names import Column
 from job.framework.engines.proof.relations import Relation
-from job.framework.engines.proof.values import Unproven, Value
+from job.framework.engines.proof.tokens import Unparsed
+from job.framework.engines.proof.values import Mistake, Unproven, Value
 
 Frame = Any
 """A DataFrame of Spark Connect, which the rest of the job takes for a classic one."""
@@ -93,8 +94,21 @@ def rewritten(spark: Any, build: Callable[..., Frame], frames: Sequence[Frame]) 
     except (RecursionError, DecodeError):
         raise Unproven("a plan of this depth") from None
     except Unproven as unproven:
-        unproven.stack = watch.stacks.get(unproven.plan_id, unproven.stack)
-        raise
+        stack = watch.stacks.get(unproven.plan_id, unproven.stack)
+        if isinstance(unproven, Unparsed) and _stops_sail_too(spark, unproven):
+            advice = "If Apache Spark accepts it, use --engine spark."
+            unproven = Mistake(f"a syntax error in {unproven}.\n{advice}", unproven.line)
+        unproven.stack = stack
+        raise unproven from None
+
+
+def _stops_sail_too(spark: Any, stop: Unparsed) -> bool:
+    """Each parser lacks some of Spark's grammar. At a typo, both stop at the same token."""
+    try:
+        _ = stop.query and DataFrame.withPlan(SQL(stop.query), spark).schema
+    except PySparkException as error:
+        return f"found {stop.token} at" in str(error)
+    return False
 
 
 def can_run(frame: Frame) -> bool:

@@ -20,6 +20,11 @@ _NO_ALIAS = frozenset(
 )
 
 
+class Unparsed(Unproven):
+    query = token = ""
+    """Given for a name out of place. Any other token may be of a form that only Spark has."""
+
+
 class Tokens:
     def __init__(self, sql: str) -> None:
         self.sql = sql
@@ -101,7 +106,12 @@ class Tokens:
 
     def stop(self) -> NoReturn:
         ahead = " ".join(self.sql[self._offset() :].split()[:4])
-        raise Unproven(f"the SQL at `{ahead[:40]}`" if ahead else "the end of the SQL", self.line)
+        stop = Unparsed(f"the SQL at `{ahead[:40]}`" if ahead else "the end of the SQL", self.line)
+        is_query = self.words[:1] in [("SELECT",), ("WITH",)]
+        is_a_name = self.kind == "word" and self.words[self.place] not in {*_NO_ALIAS, "GROUPING"}
+        if is_query and is_a_name and not self.at("(", skip=-1):
+            stop.query, stop.token = self.sql, self.tokens[self.place].text
+        raise stop
 
     def _offset(self) -> int:
         return self.tokens[self.place].start if self.kind else len(self.sql.rstrip())
