@@ -292,7 +292,11 @@ def test_decimals_on_both_sides_of_each_guard(edges, sail_session):
     others = ["nines1", "long1", "CAST(nines1 AS DECIMAL(38,2))", "1.5", f"{'9' * 25}.5"]
     pairs = [("nines0", each) for each in others] + [("long0", "nines1"), ("rate0", "nines1")]
     cases = [f"{one} {operator} {other}" for one, other in pairs for operator in "+-*/%"]
-    require_same(edges, sail_session, [*cases, "nines0 * nines1 * (1 - rate2)"], failures=1)
+    cases.append("nines0 * nines1 * (1 - rate2)")
+    for scale in (0, 2, 9, 15):
+        about = f"(long0 DIV 100000 + {2**53}) * {10**-scale:.{scale}f}BD"
+        cases += [f"double(CAST({it} AS DECIMAL(38,{scale})))" for it in (about, "measure0")]
+    require_same(edges, sail_session, cases, failures=1)
 
 
 def composed(seeded, cases, depth):

@@ -17,7 +17,6 @@ TRIES = {"+": "try_add", "-": "try_subtract", "*": "try_multiply"}
 _SHORT_ENOUGH_TO_REPEAT = 200
 _WIDEST = 76
 _LEAST_SCALE = 6
-_EXACT_IN_A_DOUBLE = 15
 _ORDINARY_DIGITS = range(18, 3, -1)
 
 Size = tuple[int, int]
@@ -77,7 +76,7 @@ def decimal_sum(value: Value) -> Value:
 def decimal_average(value: Value) -> Value:
     whole, scale = digits(value.type)
     kind = V.decimal_of(whole, scale + 4)
-    if kind.precision <= _EXACT_IN_A_DOUBLE:  # Spark's optimizer then works in doubles
+    if kind.precision <= V.EXACT_IN_A_DOUBLE:  # Spark's optimizer then works in doubles
         units = f"CAST({_exact_sum(value)} * {10**scale}BD AS DOUBLE)"
         mean = f"({units} / CAST(nullif(@count[{{0}}], 0) AS DOUBLE) / 1e{scale}D)"
         return cast(Value(mean, V.DOUBLE), kind)

@@ -81,8 +81,7 @@ def _conversion(kind: T.DataType, to: T.DataType, verb: str) -> str:
     if kind in V.FLOATING and isinstance(to, T.DecimalType) and to.scale <= 18:
         return fill(_double_as_decimal(to, verb), Value("CAST({0} AS DOUBLE)", V.DOUBLE))
     if isinstance(kind, T.DecimalType) and to == V.DOUBLE:
-        # Arrow divides the digits by a power of ten, which rounds twice unless both are exact.
-        return native if kind.precision <= 15 else "CAST(CAST({0} AS STRING) AS DOUBLE)"
+        return _decimal_as_double(kind)
     if isinstance(kind, T.DecimalType) and to == V.FLOAT:
         return "CAST(CAST({0} AS STRING) AS FLOAT)"
     if kind in V.FLOATING and to in V.DIGITS:
@@ -127,6 +126,16 @@ def _by_field(kind: T.StructType, to: T.StructType) -> str:
     old = [Value(f"({{0}}).{V.backquoted(each.name)}", each.dataType) for each in kind]
     new = [f"{quoted(b.name)}, {cast(a, b.dataType).sql}" for a, b in zip(old, to, strict=True)]
     return f"CASE WHEN {{0}} IS NOT NULL THEN named_struct({', '.join(new)}) END"
+
+
+def _decimal_as_double(kind: T.DecimalType) -> str:
+    """Arrow divides the digits by a power of ten, which rounds twice unless both are exact."""
+    native, by_text = "CAST({0} AS DOUBLE)", "CAST(CAST({0} AS STRING) AS DOUBLE)"
+    if kind.precision <= V.EXACT_IN_A_DOUBLE:
+        return native
+    if kind.scale > V.EXACT_IN_A_DOUBLE:
+        return by_text
+    return f"CASE WHEN abs({{0}}) >= {2**53 // 10**kind.scale}BD THEN {by_text} ELSE {native} END"
 
 
 def _double_as_decimal(to: T.DecimalType, verb: str) -> str:

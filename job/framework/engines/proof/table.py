@@ -58,6 +58,7 @@ NUMBERS = [
     Fallible("/", "double, number -> double", dividing(_QUOTIENT)),
     Rule("try_divide", "U:integer, U:integer -> double", _QUOTIENT_OR_NULL),
     Rule("try_divide", "U:floating, U:floating -> double", _QUOTIENT_OR_NULL),
+    *[Rule("% mod", f"U:{it}, count -> {it}", "{0} % {1}") for it in ("int", "bigint")],
     Fallible("% mod", "U:integer, U:integer -> first", dividing(checked("{} % {}"))),
     Fallible("% mod", "U:floating, U:floating -> first", dividing("({0} % {1})")),
     Fallible("div", "integer, integer -> bigint", dividing("CAST({0} AS BIGINT) DIV {1}")),

@@ -21,6 +21,7 @@ DIGITS: dict[T.DataType, int] = {BYTE: 3, SHORT: 5, INT: 10, LONG: 20}
 FLOATING = (FLOAT, DOUBLE)
 ATOMS = (NULL, BOOLEAN, STRING, BINARY, *DIGITS, *FLOATING, DATE, TIMESTAMP)
 MAX_DIGITS = 38
+EXACT_IN_A_DOUBLE = 15
 
 BEYOND = "BEYOND<<"
 """Marks the failure for a rare value whose answer on Spark no rewrite gives."""
