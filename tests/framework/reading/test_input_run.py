@@ -1,9 +1,11 @@
 import errno
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from infra.model import Column, Merge, Table
 from job.framework import storage as files
 from job.framework.engines import tasks
 from job.framework.engines.parquet import read_parquet, write_table
@@ -172,3 +174,18 @@ def test_an_input_of_chosen_files_may_hold_no_records(tmp_path):
         output = stage_output(None, options, plans, None, **how)
         assert output.inputs == {"input": Counts(0, 0, 0, 0)}
         assert audit(None, options.pipeline, output.parts, how["scratch"]).rows == 0
+
+
+def test_the_audit_finds_a_key_that_is_repeated_far_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr("job.framework.engines.parquet._BATCH_ROWS", 3)
+    monkeypatch.setattr(keys, "BYTES_PER_RANGE", 1000)
+    column = Column("n", "INTEGER", "A number.", mode="REQUIRED")
+    table = Table(name="t", description="T.", write=Merge(key=["n"]), columns=[column])
+    pipeline = SimpleNamespace(name="t", table=table, transform=True, count_nulls={})
+    parts = [str(tmp_path / name) for name in ("a.parquet", "b.parquet")]
+    write_table(pa.table({"n": range(100)}), parts[0])
+    write_table(pa.table({"n": range(100, 200)}), parts[1])
+    assert audit(None, pipeline, parts, str(tmp_path / "first")).rows == 200
+    write_table(pa.table({"n": [*range(100, 200), None, 99]}), parts[1])
+    with pytest.raises(JobError, match=r"has 1 null\n  the key \(99\) is in 2 rows"):
+        audit(None, pipeline, parts, str(tmp_path / "second"))

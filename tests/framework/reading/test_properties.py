@@ -7,6 +7,7 @@ import json
 import random
 import unicodedata
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,8 @@ from hypothesis import strategies as st
 
 from job.framework.errors import JobError
 from job.framework.reading import chunks, json_stencil, plan, small_files
+from job.framework.reading.csv_header import Syntax
+from job.framework.reading.csv_quotes import Quoting
 from job.framework.reading.json_tokens import Tokens
 from job.framework.reading.splits import SplitReader
 from job.framework.schemas import arrow_schema
@@ -173,6 +176,22 @@ def test_small_files_mean_together_what_each_means_alone(tmp_path, monkeypatch, 
         assert grouped == placed(tmp_path / str(seed)), seed
     sound = [group.is_sound for group in groups if group]
     assert any(each.sum() > 2 for each in sound) and not all(each.all() for each in sound)
+
+
+def test_counting_quotes_finds_the_rows_that_the_patterns_find():
+    header = SimpleNamespace(syntax=Syntax(), names=["a", "b"])
+    quoting, draw, counted = Quoting(header, verbatim=True), random.Random(1), 0
+    pieces = ['"a"', '"a\nb"', '"\n\n"', '""', '"""\n,"', "a", "", '"', '5"', ' "a"']
+    for _ in range(400):
+        rows = [",".join(draw.choices(pieces, [9] * 7 + [1] * 3, k=2)) for _ in range(4)]
+        lines = pa.array([f"{line}\n" for line in "\n".join(rows).split("\n")])
+        lines, last = lines[: draw.randrange(2, 12)], draw.random() < 0.5
+        if found := quoting._by_counting(lines, last):
+            starts, ends, odd = quoting._by_patterns(lines, last)
+            assert (list(found[0]), list(found[1])) == (list(starts), list(ends)), lines
+            assert not odd[0] or ends[0] == len(lines)
+            counted += 1
+    assert 100 < counted < 400
 
 
 def test_parquet_row_groups_are_each_read_once(tmp_path, several_partitions):

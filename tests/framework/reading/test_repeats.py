@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -54,6 +55,7 @@ def test_the_verdicts_do_not_depend_on_parts_or_ranges(
     monkeypatch.setattr(repeats, "CANDIDATES_PER_RANGE", 40)
     for seed in range(6):
         draw = random.Random(seed)
+        monkeypatch.setattr(keys, "_SAMPLED_FIRST", [1, 1000][seed % 2])
         records = [
             {
                 "shop": f"shop number {draw.randrange(25)}",
@@ -69,6 +71,14 @@ def test_the_verdicts_do_not_depend_on_parts_or_ranges(
         assert sorted(line for line, *_ in result.rejects) == rejected
         repeated = len(records) - len(accepted) - len(rejected)
         assert result.counts == Counts(len(records), len(accepted), repeated, len(rejected))
+
+
+def test_rows_share_a_representative_just_when_all_their_hashes_are_equal():
+    first, second = np.random.default_rng(1).integers(0, [[400], [3]], (2, 2000))
+    hashes = keys.row_hashes([pa.array(first)])
+    found = keys.representatives(hashes, second)
+    assert (first[found] == first).all() and (second[found] == second).all()
+    assert len(set(found)) == len(set(zip(first, second, strict=True)))
 
 
 def test_only_accepted_records_count_as_lacking_a_key(tmp_path):
