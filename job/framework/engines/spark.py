@@ -29,6 +29,8 @@ _FROM_A_LAPTOP = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.memory": "4g",
+    # Spark judges a table by its bytes on disk, and local scratch files are not compressed.
+    "spark.sql.autoBroadcastJoinThreshold": "32m",
 }
 _LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties").as_uri()
