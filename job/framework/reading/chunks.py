@@ -81,10 +81,15 @@ def whole_file(file: BinaryIO, options: ReadOptions) -> Iterator[bytes]:
 
 def file_split(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
     """The lines of a plain file that begin in the byte range."""
-    first, last = _line_start(file, start), _line_start(file, end)
-    file.seek(first)
-    blocks = (file.read(min(CHUNK_BYTES, last - at)) for at in range(first, last, CHUNK_BYTES))
-    return _one_line_end(blocks if start else _without_mark(blocks))
+
+    def blocks(first: int, last: int) -> Iterator[bytes]:
+        file.seek(first)
+        while block := file.read(max(min(CHUNK_BYTES, last - file.tell()), 0)):
+            # Unlike cutting a block, joining two lets other threads run.
+            yield b"".join([block, b"" if block.endswith(b"\n") else file.readline(_SCAN_BYTES)])
+
+    found = blocks(_line_start(file, start), _line_start(file, end))
+    return _one_line_end(found if start else _without_mark(found))
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -95,7 +100,8 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         if sum(map(len, pending)) + (block.find(b"\n") if cut else len(block)) > MAX_RECORD_BYTES:
             raise too_large()
         if cut:
-            yield b"".join([*pending, memoryview(block)[:cut]])
+            is_whole = cut == len(block) and not any(pending)
+            yield block if is_whole else b"".join([*pending, memoryview(block)[:cut]])
             pending = []
         pending.append(block[cut:])
     if any(pending):

@@ -16,9 +16,9 @@ from job.framework.reading.records import Decoding, Records, children, null_mask
 from job.pipeline import Field, Layout
 
 # As the file counts them. Values may take several times as much in memory.
-_BATCH_BYTES = 2 << 20
+_BATCH_BYTES = 8 << 20
 _READ_BYTES = 4 << 20  # of one column, since a row group may be of any size
-_BATCH_ROWS = 65_536
+_BATCH_ROWS = 131_072
 _JUDGED_AS_THEY_ARE = ("bool", "int", "uint", "float", "double", "decimal", "date", "timestamp")
 
 

@@ -157,10 +157,10 @@ class SplitReader:
             yield from typed(dialect.parquet.read(range(start, 2**62 if ends_file else end)))
             return
         stream.seek(0)
-        if ends_file and not start:
-            blocks = chunks.whole_file(stream, self.source.options)
+        if dialect.first_cut:
+            blocks = chunks.file_split(stream, start, min(end, split.file.size))
         else:
-            blocks = chunks.file_split(stream, start, end)
+            blocks = chunks.whole_file(stream, self.source.options)
         reader = dialect.text_reader(from_start=not start)
         try:
             yield from typed(reader.read(blocks, ends_file=ends_file))
