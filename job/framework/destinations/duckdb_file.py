@@ -37,10 +37,10 @@ class DuckDbDialect:
     touched: str = "_touched"
     staged: str = "_staged"
     records: str = RECORDS
-    same: str = "IS NOT DISTINCT FROM"
 
-    def compared(self, values: Sequence[str]) -> list[str]:
-        return list(values)
+    def compared(self, values: Sequence[str]) -> str:
+        # Within a struct, a null equals a null.
+        return f"struct_pack({', '.join(f'_{at} := {value}' for at, value in enumerate(values))})"
 
     def quoted(self, name: str) -> str:
         return quoted(name)

@@ -27,12 +27,8 @@ class Dialect(Protocol):
     @property
     def records(self) -> str: ...
 
-    @property
-    def same(self) -> str:
-        """The operator for two results of `compared`."""
-
-    def compared(self, values: Sequence[str]) -> list[str]:
-        """Expressions that can be grouped by, and are all `same` just where the values are."""
+    def compared(self, values: Sequence[str]) -> str:
+        """One value that is never null, can be grouped by, and is equal just where these are."""
 
     def quoted(self, name: str) -> str: ...
 
@@ -115,17 +111,15 @@ class Write:
         return f"FROM {self.dialect.touched} AS _old WHERE {all_of(conditions)}"
 
     def copies(self) -> str | None:
-        """Rows with no key are told apart by their values: how often each is stored, and new."""
+        """Rows with no key are told apart by their values. Of those on both sides, how many."""
         if self.rule.key or (replaced := self.replaced_rows()) is None:
             return None
         old, new = self._compared("_old", self.columns), self._compared("_new", self.columns)
-        names = [f"_value_{number}" for number in range(len(old))]
-        named = ", ".join(f"{value} AS {name}" for value, name in zip(old, names, strict=True))
         return self.saved_copies or (
-            f"(SELECT {', '.join(names)}, SUM(_is_old) AS _olds, SUM(1 - _is_old) AS _news FROM ("
-            f"SELECT {named}, 1 AS _is_old {replaced}\n"
-            f"  UNION ALL SELECT {', '.join(new)}, 0 {self.new_rows()}"
-            f") AS _both GROUP BY {', '.join(names)})"
+            "(SELECT _value, SUM(_is_old) AS _olds, SUM(1 - _is_old) AS _news FROM ("
+            f"SELECT {old} AS _value, 1 AS _is_old {replaced}\n"
+            f"  UNION ALL SELECT {new}, 0 {self.new_rows()}"
+            ") AS _both GROUP BY _value HAVING MIN(_is_old) < MAX(_is_old))"
         )
 
     def deleted_rows(self) -> str | None:
@@ -151,8 +145,10 @@ class Write:
         return f"COALESCE(_new.{name} >= _old.{name}, _old.{name} IS NULL)"
 
     def updates(self) -> str:
-        old, new = (self._compared(row, self.updated_columns()) for row in ("_old", "_new"))
-        return f"({self.wins()} AND NOT ({self._all_same(old, new)}))"
+        if not (columns := self.updated_columns()):
+            return "FALSE"
+        old, new = self._compared("_old", columns), self._compared("_new", columns)
+        return f"({self.wins()} AND {old} <> {new})"
 
     def updated_columns(self) -> list[Column]:
         fixed = {*self.rule.keep, *(part.column.name for part in self.rule.key if not part.by_day)}
@@ -177,16 +173,11 @@ class Write:
 
     def _is_unchanged(self, row: str) -> str:
         """If its number of copies changes, all of them are written anew."""
-        values = self._compared(row, self.columns)
-        same = self._all_same(values, [f"_copies._value_{at}" for at in range(len(values))])
-        return f"EXISTS (SELECT 1 FROM {self.copies()} AS _copies WHERE _olds = _news AND {same})"
+        as_often = f"SELECT _value FROM {self.copies()} AS _copies WHERE _olds = _news"
+        return f"({self._compared(row, self.columns)} IN ({as_often}))"
 
-    def _compared(self, row: str, columns: Sequence[Column]) -> list[str]:
-        values = [f"{row}.{self.dialect.quoted(column.name)}" for column in columns]
-        return self.dialect.compared(values) if values else []
-
-    def _all_same(self, ones: Sequence[str], others: Sequence[str]) -> str:
-        return all_of(f"({a} {self.dialect.same} {b})" for a, b in zip(ones, others, strict=True))
+    def _compared(self, row: str, columns: Sequence[Column]) -> str:
+        return self.dialect.compared([f"{row}.{self.dialect.quoted(x.name)}" for x in columns])
 
     def _value(self, row: str, part: Part) -> str:
         value = f"{row}.{self.dialect.quoted(part.column.name)}"

@@ -1,6 +1,6 @@
 """A table's checks, judged on a run's new rows before anything is published."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from itertools import chain
 
@@ -48,16 +48,14 @@ def judge_checks(
         for number, check in enumerate(checks)
     )
     frame = reduce(lambda one, other: one.unionByName(other), failing)
+    counts = sorted(frame.groupBy(_NUMBER).count().collect())
+    if not (failed := {number: _headline(checks[number], count) for number, count in counts}):
+        return []
     parts = write_parquet(frame, storage.join(folder, "checks"))
 
-    def failures(number: int, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        batches = read_batches(parts, columns)
-        return filter(len, (each.filter(pc.equal(each[_NUMBER], number)) for each in batches))
+    def failures(number: int) -> Iterator[pa.RecordBatch]:
+        return filter(len, (x.filter(pc.equal(x[_NUMBER], number)) for x in read_batches(parts)))
 
-    counts = (sum(map(len, failures(number, [_NUMBER]))) for number in range(len(checks)))
-    failed = {at: _headline(checks[at], count) for at, count in enumerate(counts) if count}
-    if not failed:
-        return []
     with storage.open_write(save_to) as file:
         batches = chain.from_iterable(map(failures, failed))
         file.writelines(json_lines_blocks([_CHECK, *table.columns], batches))

@@ -26,7 +26,6 @@ class BigQueryDialect:
     target: str
     staged: str
     records: str
-    same: str = "="
     days: DayRanges = field(default_factory=dict)
     filtered_column: Column | None = None
     """The partition column, if the table refuses a query that has no condition on it."""
@@ -35,10 +34,10 @@ class BigQueryDialect:
     def touched(self) -> str:
         return self.target
 
-    def compared(self, values: Sequence[str]) -> list[str]:
+    def compared(self, values: Sequence[str]) -> str:
         # Lists can be neither compared nor grouped by, and a null equals nothing.
         named = ", ".join(f"{value} AS _{number}" for number, value in enumerate(values))
-        return [f"TO_JSON_STRING(STRUCT({named}))"]
+        return f"TO_JSON_STRING(STRUCT({named}))"
 
     def json(self, row: str, names: Sequence[str]) -> str:
         return f"TO_JSON_STRING(STRUCT({', '.join(f'{row}.`{n}` AS `{n}`' for n in names)}))"
