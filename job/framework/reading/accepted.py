@@ -110,6 +110,7 @@ def read_input(
     progress.step("Comparing keys")
     parts = [part for report in reports for part in report.parts]
     parts = repeats.settle(parts, layout, search, workers.run_each)
+    pa.default_memory_pool().release_unused()  # an engine or a destination cannot use Arrow's
     return JudgedInput(plan, parts, Places(tasks, reports))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from job.framework import storage
 from job.framework.arrow_text import Vector, flags, one_array, ranges, text_codes, text_offsets
 from job.framework.engines.exchange import by_range, receive, send
 from job.framework.engines.tasks import RunEach
@@ -35,7 +36,10 @@ class KeySearch:
     @classmethod
     def sized(cls, folder: str, text_bytes: int) -> KeySearch:
         """For about as many records as so much CSV holds."""
-        return cls(folder, math.ceil(text_bytes / BYTES_PER_RANGE) or 1)
+        needed = text_bytes / BYTES_PER_RANGE
+        # Smaller ranges fit the processor's cache, but in a bucket each costs a request a part.
+        wanted = needed if storage.is_remote(folder) else max(needed, min(8 * needed, 64))
+        return cls(folder, math.ceil(wanted) or 1)
 
     def add(self, part: str, hashes: Vector) -> bool:
         """Returns whether a sample shows that the part repeats keys by itself."""

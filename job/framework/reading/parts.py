@@ -56,7 +56,7 @@ class Part:
 
     def path(self, kind: str) -> str:
         ending = self.ending if kind in ("records", "settled") else UNCOMPRESSED
-        is_draft = self.is_draft and kind == "records"
+        is_draft = self.is_draft and kind in ("records", "origins", "proxies")
         return storage.join(self.folder, kind, self.name + (ARROW if is_draft else ending))
 
     def load(self, kind: str) -> pa.Table:

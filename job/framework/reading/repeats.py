@@ -110,8 +110,8 @@ class _Settlement:
         part.repeated = len(good) - np.count_nonzero(is_kept) - part.conflicting - part.withheld
         if part.is_draft or not is_kept.all():
             part.accept("settled", good.filter(is_kept), layout)
-        if part.is_draft and not layout.whole:
-            Path(part.path("records")).unlink()  # so the next part can have its room
+        for kind in ("records", "origins") if part.is_draft and not layout.whole else ():
+            Path(part.path(kind)).unlink()  # so the next part can have its room
         return part
 
     def _candidates(self, records: pa.Table) -> pa.Table:

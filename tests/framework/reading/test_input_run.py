@@ -71,7 +71,7 @@ def test_keys_whose_hashes_collide_are_still_told_apart(embedded, tmp_path, monk
 
 @pytest.mark.spark
 def test_large_key_checks_run_on_the_executors(jvm, tmp_path, monkeypatch, several_partitions):
-    monkeypatch.setattr(keys, "BYTES_PER_RANGE", 4000)
+    monkeypatch.setattr(keys, "BYTES_PER_RANGE", 32_000)
     monkeypatch.setattr(repeats, "CANDIDATES_PER_RANGE", 10)
     monkeypatch.setattr(tasks, "_needs_executors", lambda spark, size: True)
     path = write_lines(tmp_path / "t.jsonl", [team(f"T{number % 90}") for number in range(100)])

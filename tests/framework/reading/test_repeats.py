@@ -51,7 +51,7 @@ def test_the_verdicts_do_not_depend_on_parts_or_ranges(
     monkeypatch.setattr(chunks, "HEAD_BYTES", 200)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 1500)
     monkeypatch.setattr(parts, "PART_BYTES", 1)
-    monkeypatch.setattr(keys, "BYTES_PER_RANGE", 4000)
+    monkeypatch.setattr(keys, "BYTES_PER_RANGE", 32_000)
     monkeypatch.setattr(repeats, "CANDIDATES_PER_RANGE", 40)
     for seed in range(6):
         draw = random.Random(seed)
