@@ -16,10 +16,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
 
 from infra.model import Table
 from infra.model.settings import load_settings, project_folder
@@ -210,12 +211,21 @@ def _are_rows(given: object) -> bool:
     return isinstance(given, pd.DataFrame | str | os.PathLike)
 
 
+def _plain(value: object) -> object:
+    """`toPandas` gives a record as a Row, and an empty list as an array of floats."""
+    if isinstance(value, Row | Mapping):
+        members = value.asDict() if isinstance(value, Row) else value
+        return {name: _plain(each) for name, each in members.items()}
+    return [*map(_plain, value)] if isinstance(value, list | np.ndarray) else value
+
+
 def _as_file(rows: Rows, folder: str) -> str:
     if isinstance(rows, str | os.PathLike):
         return str(os.fspath(rows))
     path = Path(tempfile.mkdtemp(dir=folder), "rows")
     if isinstance(rows, pd.DataFrame):
-        rows.to_parquet(path := path.with_suffix(".parquet"), index=False)
+        objects = {name: rows[name].map(_plain) for name in rows.select_dtypes("object")}
+        rows.assign(**objects).to_parquet(path := path.with_suffix(".parquet"), index=False)
     else:
         lines = [json.dumps(dict(row), default=str) + "\n" for row in rows]
         (path := path.with_suffix(".jsonl")).write_text("".join(lines))

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from infra.model import Append, Check, Merge, Replace, Snapshot
 from job.framework import storage
 from job.framework.cli.selection import ON_THIS_MACHINE, default_warehouse
-from job.framework.destinations import duckdb_history
+from job.framework.destinations import duckdb_changes, duckdb_history
 from job.framework.errors import JobError
 from job.framework.plans.combining import require_row_by_row
 from job.framework.running import loads
@@ -465,14 +465,30 @@ def test_checks_that_share_a_name_are_both_judged(local):
     assert re.findall(r"does not hold for (\d)", local.outcomes[0].reason) == ["2", "1"]
 
 
-def test_undo_does_not_guess_between_rows_that_share_a_hash(local):
-    local.declare(Pipeline(table=table("events", Append(), "id", "amount NUMERIC")))
-    for name, amount in [("1.csv", "0"), ("2.csv", "-0.000000001")]:
-        local.put(name, f"1,{amount}")
+@pytest.mark.parametrize(("kind", "below"), [("NUMERIC", "-0.000000001"), ("FLOAT", "-0.0")])
+def test_undo_tells_zero_from_what_is_just_below_it(local, kind, below):
+    local.declare(Pipeline(table=table("events", Append(), "id", f"amount {kind}")))
+    states = []
+    for number, amount in enumerate(["0", below, "0.0", f"{below}0"]):
+        local.put(f"{number}.csv", f"1,{amount}")
+        local.load()
+        states.append(local.rows())
+    assert len(set(states[-1])) == 2
+    for before in reversed(states[:-1]):
+        local.undo()
+        assert local.rows() == before
+
+
+def test_undo_does_not_guess_between_rows_that_share_a_hash(local, monkeypatch):
+    for module in (duckdb_changes, duckdb_history):
+        monkeypatch.setattr(module, "row_hash", lambda *_: "id")
+    local.declare(EVENTS)
+    for amount in (1, 2):
+        local.put(f"{amount}.csv", f"1,{amount}")
         local.load()
     with pytest.raises(JobError, match="cannot be told from the others"):
         local.undo()
-    assert len(local.rows()) == 2
+    assert local.rows() == ["1,1", "1,2"]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -5,8 +5,10 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pytest
+from pyspark.sql import Row
 
 from job.testing import JobError, run_pipeline
 from tests.framework.running import command, environment, player, team, write
@@ -30,6 +32,14 @@ def test_an_input_is_rows_a_pandas_frame_or_a_path_and_nothing_is_written(tmp_pa
             run_pipeline("daily_prices", input=no_rows)
     assert "Saved to" not in str(caught.value)
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_frame_of_toPandas_may_hold_lists_of_records():
+    nine = player("Nine", 2)
+    for squads in ([np.array([nine]), np.array([])], [[Row(**nine)], []]):
+        frame = pd.DataFrame({"teamName": ["A", "B"], "scorers": squads})
+        rows = run_pipeline("squad_stat", input=frame)
+        assert [row["teamTotalGoals"] for row in rows] == [2, 0]
 
 
 def test_further_inputs_and_options_are_arguments_too():
