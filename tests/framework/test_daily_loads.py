@@ -465,11 +465,10 @@ def test_checks_that_share_a_name_are_both_judged(local):
     assert re.findall(r"does not hold for (\d)", local.outcomes[0].reason) == ["2", "1"]
 
 
-@pytest.mark.parametrize(("kind", "below"), [("NUMERIC", "-0.000000001"), ("FLOAT", "-0.0")])
-def test_undo_tells_zero_from_what_is_just_below_it(local, kind, below):
-    local.declare(Pipeline(table=table("events", Append(), "id", f"amount {kind}")))
+def test_undo_tells_zero_from_the_last_decimal_below_it(local):
+    local.declare(Pipeline(table=table("events", Append(), "id", "amount NUMERIC")))
     states = []
-    for number, amount in enumerate(["0", below, "0.0", f"{below}0"]):
+    for number, amount in enumerate(["0", "-0.000000001", "0.0", "-1e-9"]):
         local.put(f"{number}.csv", f"1,{amount}")
         local.load()
         states.append(local.rows())

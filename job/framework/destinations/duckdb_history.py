@@ -146,11 +146,9 @@ def column_types(database: Database, table: str) -> list[tuple[str, str, bool]]:
 def row_hash(database: Database, table: str) -> str:
     values = []
     for name, kind, _ in column_types(database, table):
-        # DuckDB's hash is the same for both zeros, for 0 and the last decimal below it, and for a
-        # null, an empty list and a list of one null.
-        if kind == "DOUBLE":
-            values += [quoted(name), f"signbit({quoted(name)})"]
-        elif kind.startswith("DECIMAL") and kind.endswith(")"):
+        # DuckDB's hash is the same for 0 and the last decimal below it, and for a null, an empty
+        # list and a list of one null. A double's -0 is left so: the file does not keep its sign.
+        if kind.startswith("DECIMAL") and kind.endswith(")"):
             values += [quoted(name), f"{quoted(name)} < 0"]
         else:
             values.append(quoted(name) + "::VARCHAR" * (kind[-1] in ")]"))
