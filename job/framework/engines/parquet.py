@@ -17,6 +17,7 @@ ARROW, UNCOMPRESSED, PARQUET = ".arrow", ".uncompressed.parquet", ".parquet"
 PARQUET_RATIO = 3
 """About how many times as large its rows are in CSV."""
 
+_COUNTS = (pa.int64(), pa.date32(), pa.timestamp("us", "UTC"))
 _BATCH_ROWS = 65_536
 _ROW_GROUP_ROWS = 262_144
 
@@ -47,7 +48,7 @@ def _url(path: str) -> str:
     return Path(path).absolute().as_uri()
 
 
-def write_table(table: pa.Table, path: str, ascending: Sequence[str] = ()) -> None:
+def write_table(table: pa.Table, path: str) -> None:
     is_remote = storage.is_remote(path)
     if not is_remote:
         storage.write_bytes(path, b"")  # for its folder
@@ -59,13 +60,15 @@ def write_table(table: pa.Table, path: str, ascending: Sequence[str] = ()) -> No
             with pa.ipc.new_stream(sink, table.schema) as writer:
                 writer.write_table(table)
         else:
+            # Differences take little room, but not every program that a user has can read them.
+            counts = [x.name for x in table.schema if x.type in _COUNTS and not is_compressed]
             pq.write_table(
                 table,
                 sink,
                 _ROW_GROUP_ROWS,
                 use_dictionary=False,
                 compression="snappy" if is_compressed else "none",
-                column_encoding=dict.fromkeys(ascending, "DELTA_BINARY_PACKED") or None,
+                column_encoding=dict.fromkeys(counts, "DELTA_BINARY_PACKED") or None,
             )
         if is_remote:
             storage.write_bytes(path, sink.getvalue())

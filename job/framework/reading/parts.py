@@ -150,7 +150,7 @@ class ReadingTask:
         part.accept("records", good, layout)
         if layout.key or layout.whole:
             kept = [name for name in good.column_names if name == POSITION or name[0] == "@"]
-            write_table(good.select(kept), part.path("origins"), ascending=[POSITION, LINE])
+            write_table(good.select(kept), part.path("origins"))
         return part
 
 

@@ -1,6 +1,8 @@
+import datetime as dt
 import errno
 from types import SimpleNamespace
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,7 +10,7 @@ import pytest
 from infra.model import Column, Merge, Table
 from job.framework import storage as files
 from job.framework.engines import tasks
-from job.framework.engines.parquet import read_parquet, write_table
+from job.framework.engines.parquet import UNCOMPRESSED, read_parquet, write_table
 from job.framework.errors import JobError
 from job.framework.progress import Progress
 from job.framework.reading import chunks, keys, plan, repeats
@@ -189,3 +191,16 @@ def test_the_audit_finds_a_key_that_is_repeated_far_apart(tmp_path, monkeypatch)
     write_table(pa.table({"n": [*range(100, 200), None, 99]}), parts[1])
     with pytest.raises(JobError, match=r"has 1 null\n  the key \(99\) is in 2 rows"):
         audit(None, pipeline, parts, str(tmp_path / "second"))
+
+
+def test_extreme_numbers_survive_an_uncompressed_scratch_file(engine, tmp_path):
+    draw, path = np.random.default_rng(1), str(tmp_path / f"n{UNCOMPRESSED}")
+    ends = [2**63 - 1, -(2**63), None, 0, -(2**63), 2**63 - 1]
+    spans = [draw.integers(-(2**bits), 2**bits, 300).tolist() for bits in (3, 31, 32, 57, 63)]
+    numbers = [*ends * 50, *(number for span in spans for number in span)]
+    days = [[dt.date.min, dt.date.max, None][at % 3] for at in range(len(numbers))]
+    table = pa.table({"n": numbers, "day": days})
+    write_table(table, path)
+    rows = list(zip(numbers, days, strict=True))
+    assert duckdb.read_parquet(path).fetchall() == rows
+    assert list(map(tuple, read_parquet(engine, [path]).collect())) == rows
