@@ -107,6 +107,15 @@ SELECT id, n = 0 OR 6 % n = 0 a, if(kind RLIKE '^[0-9]$', CAST(kind AS INT), 0) 
 SELECT id FROM (SELECT id, CAST(kind AS INT) k FROM orders WHERE kind = '7') WHERE k > 1
 SELECT id, transform(tags, (t, i) -> concat(t, i, kind)) a, exists(tags, t -> t = 'x') b FROM orders
 SELECT id, round(round(round(round(x * 1.1, 4) / 3, 3) + 1, 2), 1) a FROM orders
+SELECT id, round(price, 2) = 1.01 a, CAST(price AS INT) IN (2, 19) b, round(price, 1) > 0 c, 1 / nullif(round(price, 1), 0) d, try_cast(n AS INT) > 0 e FROM orders
+SELECT id FROM (SELECT id, round(price) whole FROM orders) WHERE whole BETWEEN 3 AND 20
+SELECT who FROM orders GROUP BY who HAVING round(sum(price), 1) = 20 OR avg(price / 3) = 0.333333333
+SELECT id FROM orders WHERE n < 9 AND CAST(n AS INT) = 3
+SELECT id, who ^ who a, (who ^ id) ^ who b, -(who & id) c, coalesce(price, 0) % 1 d, part % 1 e FROM orders, VALUES (1.5) t(part)
+SELECT id, who IN (1, 2, 3, 4) AND who IN (5, 6, 7, 8) a, (who = 1 OR who = 2) AND (who = 3 OR who = 4) b FROM orders
+SELECT id FROM orders WHERE who NOT IN (1, 2) OR who NOT IN (3, 4)
+SELECT id FROM orders WHERE who IN (1, 2, 4) AND who NOT IN (2, NULL)
+SELECT id FROM orders WHERE who IN (id, 7) AND who IN (n, 1)
 SELECT current_date = to_date(now()) a, current_timestamp() > TIMESTAMP '2024-01-01' b, curdate() = current_date() c
 """.strip().splitlines()
 
@@ -116,6 +125,8 @@ SELECT who, sum(n * 2) FROM orders GROUP BY who
 SELECT sum(n) OVER (ORDER BY id) FROM orders
 SELECT sum(CAST(repeat('9', 29) AS DECIMAL(38,9))) FROM orders
 SELECT id FROM orders WHERE CAST(kind AS INT) > 1
+SELECT id FROM orders WHERE CAST(n AS INT) > 1
+SELECT CAST(id AS INT) * 2000000000 > 0 FROM orders
 SELECT CASE WHEN id = 3 THEN raise_error('no') ELSE kind END FROM orders
 SELECT coalesce(home, raise_error('no')) FROM people
 SELECT (SELECT who FROM people) FROM orders

@@ -138,6 +138,9 @@ def round_float(*arguments: Value) -> str:
     return f"CAST({round_double(*arguments).replace('{0}', 'CAST({0} AS DOUBLE)')} AS FLOAT)"
 
 
+# To Sail `x ^ x` is 0 even for a null, unless the two are spelled differently.
+EXCLUSIVE_OR = "(greatest({0}) ^ least({1}))"
+
 # Java's conversion of a double to a long stops at the ends of the range.
 DOUBLE_TO_WHOLE = (
     "CASE WHEN isnan({0}) THEN 0L WHEN {0} >= 9223372036854775807D THEN 9223372036854775807L "
@@ -191,7 +194,9 @@ def _exact(operator: str, left: Size, right: Size, kind: T.DecimalType, *, narro
         f"DECIMAL({min(whole + places, V.MAX_DIGITS) if narrow else _WIDEST},{places})"
         for whole, places in [(left[0], scale), right]
     )
-    return _as(f"CAST({{0}} AS {one}) {operator} CAST({{1}} AS {other})", kind).sql
+    # To Sail `x % 1` is 0, if it can see that x is never null.
+    first = V.sealed(Value("{0}", kind)).sql if operator == "%" else "{0}"
+    return _as(f"CAST({first} AS {one}) {operator} CAST({{1}} AS {other})", kind).sql
 
 
 def _digits_needed(operator: str, left: Size, right: Size, kind: T.DecimalType) -> int:

@@ -7,7 +7,15 @@ import re
 from pyspark.sql import types as T
 
 from job.framework.engines.proof import values as V
-from job.framework.engines.proof.values import Unproven, Value, beyond, fill, quoted, spelled
+from job.framework.engines.proof.values import (
+    Unproven,
+    Value,
+    beyond,
+    digits,
+    fill,
+    quoted,
+    spelled,
+)
 
 _BLANKS = "".join(map(chr, range(33)))
 _DATE = r"^([0-9]{4})(?:-([0-9]{1,2})(?:-([0-9]{1,2})(?:[ T](?s:.*))?)?)?$"
@@ -44,7 +52,9 @@ def cast(value: Value, to: T.DataType, *, or_null: bool = False) -> Value:
         sql = _from_text(Value(f"btrim({value.sql}, {blanks})", V.STRING), to, or_null)
     else:
         sql = fill(_conversion(value.type, to, "TRY_CAST" if or_null else "CAST"), value)
-    return Value(sql, to, None, value.fallible or (value.type == V.STRING and not or_null))
+    narrows = V.is_exact(value.type) and V.is_exact(to) and digits(to)[0] < digits(value.type)[0]
+    can_fail = (value.type == V.STRING or narrows) and not or_null
+    return V.sealed(Value(sql, to, None, value.fallible or can_fail))
 
 
 def rounded_units(scale: int) -> str:

@@ -155,7 +155,8 @@ class Scope:
         if call.over:
             return self._window(call, rules)
         if "row" in rules[0].places and not (call.distinct or call.where):
-            return applied(call.name, rules, [self._argument(each) for each in call.arguments])
+            value = applied(call.name, rules, [self._argument(each) for each in call.arguments])
+            return value if call.filters else V.sealed(value)
         if not self.ungrouped or not (rules := [each for each in rules if "group" in each.places]):
             raise Unproven(f"{call.name}() in this place")
         inner, only = self.ungrouped, ""
@@ -220,7 +221,8 @@ class Scope:
             return stage.calls.add(f"{found[1]}({'DISTINCT ' * call.distinct}{listed}){suffix}")
 
         template = rule.template(arguments)
-        return Value(fill(_AGGREGATE.sub(hoisted, template.sql), *arguments), template.type)
+        sql = fill(_AGGREGATE.sub(hoisted, template.sql), *arguments)
+        return V.sealed(Value(sql, template.type))
 
     def _window(self, call: Call, rules: Sequence[Rule]) -> Value:
         window = self.context.windows.get(call.over) if isinstance(call.over, str) else call.over

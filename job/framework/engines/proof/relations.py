@@ -183,12 +183,14 @@ def _split(node: Node) -> Iterator[Node]:
 
 
 def _in_a_filter(node: Node, *, top: bool = False) -> Node:
-    """Marks the subqueries for which null may be taken as false, as Sail takes it."""
+    """Marks the conditions for which null may be taken as false, as Sail's optimizer takes it."""
     match node:
         case Subquery():
             return replace(node, filters=True)
         case Call("not", [Subquery() as child]) if top or child.exists:
             return Call("not", [replace(child, filters=True, negated=True)])
         case Call("and" | "or", arguments):
-            return replace(node, arguments=[_in_a_filter(each) for each in arguments])
+            return replace(node, arguments=[_in_a_filter(each) for each in arguments], filters=True)
+        case Call("=" | "==" | "<=>" | "<" | "<=" | ">" | ">=" | "isnull" | "isnotnull"):
+            return replace(node, filters=True)
     return node

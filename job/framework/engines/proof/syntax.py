@@ -40,6 +40,8 @@ class Call:
     distinct: bool = False
     where: Node | None = None
     over: Window | str | None = None
+    filters: bool = False
+    """It only decides whether a row is kept, and Sail must see into it to find a join's keys."""
 
 
 @dataclass(eq=False, repr=False)

@@ -4,7 +4,7 @@ import datetime as dt
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import reduce
 from typing import Any
@@ -86,6 +86,16 @@ def fill(template: str, *arguments: Value) -> str:
     spelled = {str(place): each.sql for place, each in enumerate(arguments)}
     spelled["*"] = ", ".join(each.sql for each in arguments)
     return re.sub(r"\{(\d+|\*)\}", lambda found: spelled[found[1]], template)
+
+
+def sealed(value: Value) -> Value:
+    """Sail's optimizer rewrites across calls, and not always rightly: beside a constant it drops a
+    cast that rounds. It cannot see into `greatest`, which hands a lone argument on at no cost.
+    """
+    is_filter = value.type == BOOLEAN and SUBQUERY in value.sql  # which must become a join
+    if is_filter or value.type == NULL or not is_atom(value.type):
+        return value
+    return replace(value, sql=f"greatest({value.sql})")
 
 
 def quoted(text: str) -> str:
