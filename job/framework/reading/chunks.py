@@ -19,8 +19,7 @@ from typing import IO, Any, BinaryIO, cast
 import numpy as np
 import pyarrow as pa
 
-from job.framework.arrow_text import Vector
-from job.framework.arrow_text import as_one_value as as_one_value
+from job.framework.arrow_text import Vector, as_one_value
 from job.framework.errors import JobError
 from job.framework.reading.names import listed
 from job.framework.reading.options import ReadOptions

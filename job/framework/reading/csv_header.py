@@ -181,8 +181,7 @@ def _search(syntax: Syntax, rows: list[Row], source: Source) -> _Candidate:
     """The first row that has the names a layout needs; failing that, the nearest miss."""
     if source.options.header:
         given = Row(source.options.header.split(","), 0)
-        fitting = sum(len(row.cells) == len(given.cells) for row in rows)
-        return _Candidate((fitting,), syntax, [given, *rows], 0)
+        return _Candidate(_fit(syntax, given.cells, rows, source), syntax, [given, *rows], 0)
     misses = []
     for at, row in enumerate(rows):
         known = max(len(source.recognised(x.fields, row.cells)) for x in source.layouts)
@@ -191,6 +190,21 @@ def _search(syntax: Syntax, rows: list[Row], source: Source) -> _Candidate:
             return _Candidate((True, -row.last_line, known, row.filled), syntax, rows, at)
         misses.append(_Candidate((False, known, row.filled, -row.last_line), syntax, rows, at))
     return max(misses, key=lambda each: each.rank)
+
+
+def _fit(syntax: Syntax, names: list[str], rows: list[Row], source: Source) -> tuple[int, ...]:
+    """With no header, `A;1,5` has two cells either way. Quotes, types, or the rarer mark decide."""
+    fitting = [row.cells for row in rows if len(row.cells) == len(names)]
+    if not fitting or len(names) == 1:
+        return (len(fitting),)
+    columns = dict(zip(map(fold, names), zip(*fitting, strict=True), strict=True))
+    typed = [x for x in source.layout.fields if fold(x.name) in columns and x.type != "RECORD"]
+    return (
+        len(fitting),
+        -sum('"' in cell for cells in fitting for cell in cells),
+        sum(passes_as(pa.array(columns[fold(x.name)]), x.type) for x in typed),
+        _SEPARATORS.index(syntax.separator),
+    )
 
 
 def _stacked(rows: Sequence[Row], at: int, source: Source) -> tuple[list[str], list[str], int]:

@@ -138,9 +138,10 @@ class Quoting:
             }
             alike = all(len(row) == width for row in rows) and len(digits) == 1
             # Prose has a space after its commas, and records seldom do.
-            alike &= f"{separator} " in first[:quote] or not all(
-                f"{separator} " in x for x in others if x.strip()
-            )
+            spaced, quoted = f"{separator} ", "".join(texts)[quote:].rpartition('"')[0]
+            is_prose = all(spaced in x for x in others if x.strip())
+            is_prose |= 0 < quoted.count(spaced) == quoted.count(separator)
+            alike &= not is_prose or spaced in first[:quote]
             if alike and (any(digits.pop()) or len(rows) > 2):
                 raise MisleadingLine(
                     lines_before + start + 1,

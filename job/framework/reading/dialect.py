@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, matches, text_codes
+from job.framework.arrow_text import Vector, as_one_value, matches, text_codes
 from job.framework.errors import JobError
-from job.framework.reading import chunks, json_files, totals
+from job.framework.reading import chunks, json_files, numbers, totals
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.csv_header import CsvHeader, sniff_header
 from job.framework.reading.csv_quotes import EndsInsideQuotes
@@ -35,7 +35,6 @@ MAY_HAVE_TOTALS, MAY_BE_THOUSANDS = "totals", "thousands"
 FORMULA = r"(?:[\s\x{FEFF}]*[=+\-@＝＋－＠]|[\t\r])"
 """Text that starts so is written to CSV behind a ', or a spreadsheet would run it."""
 _COMMA_DECIMAL = r'"\D?\d+(?:(?:\.\d{3})+,\d+|,\d\d) ?\D?"'
-_THOUSAND = r"^\D*[1-9]\d{0,2}\.\d{3}\D*$"
 _QUOTATION = r"'[=+\-@][\w .]*'(\s|$)"
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 _CSV_NAME = re.compile(r"\.(csv|tsv|tab|xlsx)(\.\w+)?$", re.IGNORECASE)
@@ -78,7 +77,7 @@ class Dialect:
         if self.conventions.assumed and self.conventions.plain_point and not self.parquet:
             for member, text in leaves(self.source.layout.fields, raw.columns):
                 is_written = member.type in NUMBER_TYPES and text.type == pa.string()
-                if is_written and ord(".") in text_codes(text) and matches(text, _THOUSAND).any():
+                if is_written and numbers.may_be_thousands(text):
                     yield MAY_BE_THOUSANDS
 
     def may_have_totals(self, records: Records, counts: Vector | None, text: bytes) -> bool:
@@ -89,7 +88,7 @@ class Dialect:
         if counts is not None and totals.may_end(columns, counts):
             return True
         if self.header:  # its label may be in a column that is not read
-            return bool(matches(chunks.as_one_value(text), totals.MENTION)[0])
+            return bool(matches(as_one_value(text), totals.MENTION)[0])
         return totals.are_mentioned(columns)
 
     def _plain(self, records: Records) -> list[pa.Array]:
@@ -234,7 +233,7 @@ def read_head(file: BinaryIO, stored: StoredFile, source: Source) -> HeadText | 
 
 def has_decimal_comma(text: bytes) -> bool:
     """In any column, even one that is not read."""
-    return b'"' in text and bool(matches(chunks.as_one_value(text), _COMMA_DECIMAL)[0])
+    return b'"' in text and bool(matches(as_one_value(text), _COMMA_DECIMAL)[0])
 
 
 def assumed_conventions(header: CsvHeader, source: Source) -> Conventions:

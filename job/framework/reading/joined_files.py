@@ -48,6 +48,8 @@ class LaterHeaders:
         """Raises for another header: as a mere bad record, it would leave its rows misread."""
         if self.verbatim:
             return False
+        # Behind its file's byte-order mark, the first name has kept its quotes.
+        cells = [re.sub('^\ufeff"(.*)"$', r"\1", cells[0]), *cells[1:]]
         if self.fault:
             return [x.strip(" \ufeff") for x in cells if x] == [self.header.names[0].strip()]
         if _folded(cells) == self.folded:

@@ -20,6 +20,8 @@ from job.framework.reading.records import SHOWN_CHARACTERS, by_list, within
 from job.framework.reading.values import NUMBER_TYPES, convert
 from job.pipeline import Field, Layout
 
+ABSENT_BESIDE = "is absent beside the unknown key"
+
 
 class Binding:
     """Fills fields from the objects at `roots`. Without `extras`, it learns them as it goes."""
@@ -165,7 +167,7 @@ class Binding:
                 suspect |= self._could_be(member, objects.members[found])
             for index in found[suspect].tolist():
                 key = listed([str(self.tokens.keys[objects.leads[index]])])
-                reason = f"is absent beside the unknown key {key} (see --column, or --verbatim)"
+                reason = f"{ABSENT_BESIDE} {key} (see --column, or --verbatim)"
                 problems[int(objects.owners[index])] = Problem(f".{member.name}", None, reason)
         return problems
 

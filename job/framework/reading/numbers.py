@@ -28,6 +28,7 @@ from job.pipeline import Field
 
 NOT_A_NUMBER = "is not a number"
 OTHER_MARK = "does not fit this file's decimal mark"
+WHOLE_DIGITS = NUMERIC_DIGITS - NUMERIC_SCALE
 
 _PLAINER = (
     dict.fromkeys("€£¥₹＄￥", "$")
@@ -36,7 +37,7 @@ _PLAINER = (
 )
 _READS_BOTH_WAYS = r"^\D*[1-9]\d{{0,2}}[{}]\d{{3}}\D*$"
 # What Arrow reads without overflow. Other sizes are rare, and go to Python's Decimal.
-_USUAL_INTEGER = r"^-?(\d{1,18}|[1-8]\d{18})(\.0*)?$"
+_USUAL_INTEGER = r"^-?(\d{1,18}|[1-8]\d{18})(\.0{0,19})?$"
 _USUAL_NUMERIC = r"^-?(\d{0,18}(\.\d{0,20})?|\d{0,9}(\.\d{0,20})?[eE][+-]?[01]?\d)$"
 _ONE_DECIMAL_MORE = pa.decimal128(NUMERIC_DIGITS, NUMERIC_SCALE + 1)
 _EXACT = Context(prec=100, rounding=ROUND_HALF_UP)
@@ -151,6 +152,16 @@ def marks_shown(text: pa.Array) -> Counter[str]:
     return +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
 
 
+def may_be_thousands(text: pa.Array) -> bool:
+    """Whether some value is such as 1.234. Two bytes of each spare most of them the pattern."""
+    if ord(".") not in (codes := text_codes(text)):
+        return False
+    ends = text_offsets(text)[1:] - text_offsets(text)[0]
+    last, fourth_last = (codes.take(ends - back, mode="clip") for back in (1, 4))
+    likely = (fourth_last == ord(".")) | (last < ord("0")) | (last > ord("9"))
+    return bool(matches(pc.filter(text, likely), _READS_BOTH_WAYS.format(".")).any())
+
+
 def _plainer(text: pa.Array) -> pa.Array:
     if text_codes(text).max(initial=0) > 127:
         content = bytes(text_bytes(text))
@@ -201,14 +212,13 @@ def _rounded_by_digits(text: pa.Array) -> pa.Array:
 
 def _fitted(number: Decimal, kind: str) -> Decimal | int | float | str:
     """The number as this type, or why it is none."""
-    whole_digits = NUMERIC_DIGITS - NUMERIC_SCALE
     if kind == "FLOAT":
         return "is out of range" if math.isinf(float(number)) else float(number)
-    if number and number.adjusted() >= whole_digits:
+    if number and number.adjusted() >= WHOLE_DIGITS:
         return "is out of range"
     if kind == "NUMERIC":
         rounded = number.quantize(Decimal(1).scaleb(-NUMERIC_SCALE), context=_EXACT)
-        return rounded if rounded.adjusted() < whole_digits else "is out of range"
+        return rounded if rounded.adjusted() < WHOLE_DIGITS else "is out of range"
     if number != number.to_integral_value():
         return "is not a whole number"
     return int(number) if -(2**63) <= number < 2**63 else "is out of range"

@@ -26,7 +26,8 @@ from job.framework.reading.dialect import (
     has_decimal_comma,
     sniff,
 )
-from job.framework.reading.names import Source
+from job.framework.reading.json_records import ABSENT_BESIDE
+from job.framework.reading.names import Source, fold
 from job.framework.reading.records import Records, leaves
 from job.framework.storage import StoredFile
 
@@ -76,6 +77,9 @@ def _as_one(bodies: list[bytes], dialect: Dialect, sources: Sequence[Source]) ->
     chunks.require_utf8(text)
     files = slices(text, offsets := np.cumsum([0, *map(len, bodies)]))
     open_to_doubt = assumed_conventions(header, source) if header else source.conventions
+    if form := dialect.json:  # that the first file leaves a field out says nothing of the others
+        own = {fold(member.name) for member in source.layout.all_fields()}
+        dialect = replace(dialect, json=replace(form, extras=(form.extras or frozenset()) - own))
     reader = replace(dialect, conventions=open_to_doubt).text_reader(from_start=False)
     if not (raw := reader.read_chunk(text)):
         return None
@@ -87,6 +91,8 @@ def _as_one(bodies: list[bytes], dialect: Dialect, sources: Sequence[Source]) ->
     is_sound[:-1] &= is_sound[1:]
     if header and (b"'" in text or b"\\" in text):
         is_sound &= ~matches(files, rf"""'{FORMULA}|\\[\\"]""")
+    if header and source.options.header and header.syntax.separator == ",":
+        is_sound &= ~matches(files, r"^.*[;\t|]")  # with no header, nothing else shows these
 
     conventions = _shared_conventions(raw, text, open_to_doubt, dialect)
     is_sound &= _agree(raw, edges, open_to_doubt, conventions, source)
@@ -166,5 +172,7 @@ def _agree(
 
 
 def _may_be_local(problem: Problem) -> bool:
-    """Whether the record's own file could have another syntax, decimal mark or order of dates."""
-    return problem.field is None or bool(_MARK_BY_A_DIGIT.search(problem.value or ""))
+    """Whether the record's own file could have another syntax, keys, decimal mark or date order."""
+    if problem.field is None or problem.reason.startswith(ABSENT_BESIDE):
+        return True
+    return bool(_MARK_BY_A_DIGIT.search(problem.value or ""))

@@ -38,6 +38,7 @@ MOMENT_TYPES = ("DATE", "TIMESTAMP")
 MARK, ORDER = "the decimal mark", "the order of day and month"
 
 _MISSING_MARKS = ["", "-", "–", "—", "n/a", "#n/a", "na", "n.a", "n.a.", "null"]
+_FIGURE = re.compile(r"[+-]?[\d.,]*\d")
 _FALSE_AND_TRUE = ["false", "true", "0", "1", "no", "yes", "f", "t", "n", "y"]
 _FIRST_COMBINING_BYTE = 0xCC  # UTF-8 below this is below U+0300, where all text is composed
 _NO_BREAK_SPACE_BYTE = 0xC2  # leads the only white space below U+0300 that is not ASCII
@@ -54,19 +55,16 @@ def convert(member: Field, column: pa.Array, conventions: Conventions) -> tuple[
     """A bad value is null in the result."""
     if column.null_count == len(column):
         return pa.nulls(len(column), TYPES[member.type].arrow), {}
-    figures = {mark for mark in conventions.missing if re.fullmatch(r"[+-]?[\d.,]*\d", mark)}
     if member.type == "STRING":
-        return _without(clean_text(column), conventions.missing - figures), {}
+        words = (mark for mark in conventions.missing if not _FIGURE.fullmatch(mark))
+        return _without(clean_text(column), words), {}
     if column.type != pa.string():
         conventions = replace(conventions, decimal=".", doubtful="")
     elif conventions.missing:
         column = _without(_trimmed(column), conventions.missing)
     typed = _typed(member, column, conventions)
-    if figures and member.type in NUMBER_TYPES:  # such as -999, which may be written -999.0
-        marks = pa.array([mark.replace(",", ".") for mark in figures])
-        given = ~flags(
-            pc.is_in(typed, numbers.parse(marks, member.type, Conventions()).drop_null())
-        )
+    if conventions.missing and member.type != "BOOLEAN":
+        given = ~flags(pc.is_in(typed, _missing_values(member, column.type, conventions)))
         column, typed = only(column, given), only(typed, given)
     typed = _within_bounds(member, typed) if member.type in NUMBER_TYPES else typed
     if typed.null_count == column.null_count:
@@ -87,6 +85,8 @@ def convert(member: Field, column: pa.Array, conventions: Conventions) -> tuple[
 def clean_text(column: pa.Array) -> pa.Array:
     """Trimmed, with accents composed; blank is null."""
     text = _trimmed(column.cast(pa.string()))
+    if column.type == pa.float64():  # pandas' codes with a gap, which Arrow gives an exponent
+        text = pc.coalesce(numbers.from_doubles(column, "INTEGER").cast(pa.string()), text)
     beyond_latin = text_codes(text).max(initial=0) >= _FIRST_COMBINING_BYTE
     # One search of all the text costs half as much as one for each value.
     if beyond_latin and matches(as_one_value(text_bytes(text)), _MAY_BE_DECOMPOSED).any():
@@ -145,7 +145,7 @@ def ways_to_read(
     member = replace(member, type="FLOAT") if kind == MARK else member
     [mark] = {*".,"} - {conventions.decimal}
     [order, *_] = {*DATE_ORDERS} - {conventions.date_order}
-    opposite = replace(conventions, decimal=mark, doubtful="", date_order=order)
+    opposite = replace(conventions, decimal=mark, doubtful="", date_formats={member.name: order})
     own, other = (_typed(member, text, each) for each in (conventions, opposite))
     return flags(pc.and_(own.is_valid(), other.is_null())), flags(pc.not_equal(own, other))
 
@@ -159,6 +159,18 @@ def passes_as(column: pa.Array, type_name: str) -> bool:
         )
         return all(problem.is_ambiguity for problem in problems.values())
     return False
+
+
+def _missing_values(member: Field, own: pa.DataType, conventions: Conventions) -> pa.Array:
+    """The user's marks by value, since -999 may be written -999.0, and a date not at all."""
+    if member.type in MOMENT_TYPES:
+        marks = pa.array(conventions.missing)
+        return dates.parse(marks, member.type, None, Conventions()).drop_null()
+    marks = pa.array(filter(_FIGURE.fullmatch, conventions.missing), pa.string())
+    readings = (Conventions(mark, "") for mark in conventions.decimal + ".,")
+    found = pc.coalesce(*(numbers.parse(marks, member.type, x) for x in readings)).drop_null()
+    is_rounded = member.type == "FLOAT" and own == pa.float32()
+    return found.cast(own).cast(found.type) if is_rounded else found
 
 
 def _typed(member: Field, column: pa.Array, conventions: Conventions) -> pa.Array:
@@ -193,8 +205,13 @@ def _from_native(kind: str, column: pa.Array) -> pa.Array | None:
         return dates.from_native(column, kind) if _is_moment(own) else None
     if kind == "BOOLEAN":
         return column if own == pa.bool_() else None
-    if pa.types.is_floating(own):
+    # As a double, the 131.96 of a single-precision column would be 131.960006714.
+    if own == pa.float64() or (pa.types.is_floating(own) and kind == "FLOAT"):
         return numbers.from_doubles(column.cast(pa.float64()), kind)
+    if pa.types.is_decimal(own) and own.precision - own.scale > numbers.WHOLE_DIGITS:
+        extremes = pc.min_max(column).as_py().values()
+        if any(x and x.adjusted() >= numbers.WHOLE_DIGITS for x in extremes):
+            return None  # Arrow's cast can overflow without a word
     if pa.types.is_integer(own) or (pa.types.is_decimal(own) and kind != "FLOAT"):
         with suppress(pa.ArrowInvalid):
             return column.cast(TYPES[kind].arrow)

@@ -369,3 +369,46 @@ def test_two_digit_years_need_an_order_unless_the_month_must_be_first(tmp_path):
         shops(tmp_path, "day\n25/03/24\n", layout=layout)
     given = shops(tmp_path, "day\n4.3.31\n25.03.99\n", "--date-format=day-first", layout=layout)
     assert given.column("day") == days
+
+
+def test_two_digit_years_are_not_put_in_the_order_of_the_files_before(tmp_path):
+    for number in range(21):
+        write(tmp_path / f"{number}.csv", "day\n10/15/18\n")
+    write(tmp_path / "last.csv", "day\n05/11/18\n")
+    with pytest.raises(JobError, match=r"last\.csv.*day-first or month-first"):
+        read(Layout(fields=[Field("day", "DATE")]), tmp_path)
+
+
+def test_each_small_json_file_shows_for_itself_which_keys_are_harmless(tmp_path):
+    write_lines(tmp_path / "1.jsonl", [{"shop": "A", "sold": 1}, {"sold": 2}])
+    write_lines(tmp_path / "2.jsonl", [{"shop": "B", "sold": 3, "by": "web"}, {"by": "app"}])
+    write_lines(tmp_path / "3.jsonl", [{"shop": "C", "sold": 4}, {"outlet": "D", "sold": 5}])
+    result = read(SALES, tmp_path)
+    assert result.column("sold") == [1, 2, 3, None, 4]
+    assert [each[:2] for each in result.rejects] == [(2, "shop")]
+
+
+@pytest.mark.parametrize(
+    ("names", "row", "shop"),
+    [
+        ("shop,sold", "A;1,5", "A"),
+        ("shop,sold", "Doe, Jo\t1.5", "Doe, Jo"),
+        ("sold,shop", "1.5,A;B", "A;B"),
+        ("shop,sold", '"A|B",1.5', "A|B"),
+    ],
+)
+def test_rows_with_no_header_that_two_separators_fit(tmp_path, names, row, shop):
+    write(tmp_path / "1.csv", "1.5,1.5\n")
+    write(tmp_path / "2.csv", f"{row}\n")
+    result = read(SALES, tmp_path, "--header", names)
+    assert result.records[1:] == [{"shop": shop, "sold": Decimal("1.5")}]
+
+
+def test_joined_files_may_each_have_a_byte_order_mark_before_a_quoted_header(tmp_path):
+    path = write(tmp_path / "s.csv", '\ufeff"shop","sold"\n"A","1"\n' * 2)
+    assert read(SALES, path).records == [{"shop": "A", "sold": 1}] * 2
+
+
+def test_an_address_may_end_on_a_line_with_no_comma(tmp_path):
+    path = write(tmp_path / "s.csv", 'shop,sold\n"Main St, 4\nTown",1\n')
+    assert read(SALES, path).column("shop") == ["Main St, 4\nTown"]

@@ -220,3 +220,38 @@ def test_every_character_that_composing_changes_is_composed():
     assert clean_text(pa.array(texts)).to_pylist() == [
         unicodedata.normalize("NFC", x) for x in texts
     ]
+
+
+def typed(kind, column, conventions=Conventions()):  # noqa: B008
+    values, problems = convert(Field("value", kind), column, conventions)
+    return values.to_pylist(), [each.reason for each in problems.values()]
+
+
+@pytest.mark.parametrize("zeros", [19, 20, 38, 60])
+def test_a_whole_number_may_have_any_number_of_zeros_after_its_point(zeros):
+    numbers = [3, -8 * 10**18]
+    assert typed("INTEGER", pa.array([f"{x}.{'0' * zeros}" for x in numbers])) == (numbers, [])
+
+
+def test_a_wide_decimal_never_wraps_around():
+    column = pa.array([1, 549638828106781598808759169100992], pa.decimal128(38, 0))
+    assert typed("NUMERIC", column) == ([1, None], ["is out of range"])
+
+
+def test_floats_mean_the_digits_that_were_written():
+    assert typed("NUMERIC", pa.array([131.96], pa.float32())) == ([Decimal("131.96")], [])
+    assert typed("STRING", pa.array([12345678901.0, None, 0.5]))[0] == ["12345678901", None, "0.5"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "mark", "column", "kept"),
+    [
+        ("FLOAT", "9,999", pa.array(["9999.0", "9.999"]), 9.999),
+        ("FLOAT", "-9,9", pa.array(["-9.90", "99"]), 99),
+        ("FLOAT", "-999.9", pa.array([-999.9, 1], pa.float32()), 1),
+        ("DATE", "9999-12-31", pa.array([dt.date.max, dt.date.min]), dt.date.min),
+        ("DATE", "9999-12-31", pa.array(["9999-12-31 00:00:00", "0001-01-01"]), dt.date.min),
+    ],
+)
+def test_a_missing_mark_is_known_by_its_value(kind, mark, column, kept):
+    assert typed(kind, column, Conventions(missing=frozenset([mark]))) == ([None, kept], [])
