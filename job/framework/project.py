@@ -151,7 +151,7 @@ def _load_module(package: str, name: str) -> Pipeline | UsageError:
         pipeline = getattr(importlib.import_module(f"{package}.{name}"), "PIPELINE", None)
         tables = declared_tables()
     except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code may raise anything
-        return UsageError(f"{name} cannot be loaded. {describe_mistake(error)}")
+        return UsageError(f"{name} cannot be loaded. {describe_mistake(error)}{_remedy(error)}")
     if not isinstance(pipeline, Pipeline):
         return UsageError(
             f"job/pipelines/{name}.py defines no PIPELINE. If it holds shared code, "
@@ -164,3 +164,13 @@ def _load_module(package: str, name: str) -> Pipeline | UsageError:
                 "infra/tables.py, so no stack would create it. Declare it there, and import it."
             )
     return replace(pipeline, name=name)
+
+
+def _remedy(error: BaseException) -> str:
+    """For PySpark's calls that need an engine, which has not started when a module loads."""
+    if "SparkContext" not in "".join(traceback.format_exception(error)[-2:]):
+        return ""
+    frames = traceback.walk_tb(error.__traceback__)
+    if any(frame.f_globals.get("__name__") == "pyspark.sql.udf" for frame, _ in frames):
+        return "\nGive the UDF's type as an object, such as LongType() for 'long'."
+    return "\nNo engine has started when a module loads. Make columns inside a function."

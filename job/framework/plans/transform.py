@@ -58,8 +58,8 @@ def proven(name: str, build: Callable[..., DataFrame], frames: Sequence[DataFram
 
 
 def _place(name: str, unproven: Unproven) -> list[str]:
-    if unproven.line and name in all_pipelines() and pipeline_file(name).endswith(".sql"):
-        return [f"{pipeline_file(name)}:{unproven.line}"]
+    if name in all_pipelines() and (query := pipeline_file(name)).endswith(".sql"):
+        return [f"{query}:{unproven.line}" if unproven.line else query]
     return [f"{own}:{line}" for file, line in unproven.stack if (own := user_file(file))][:1]
 
 

@@ -171,7 +171,8 @@ class ExpressionParser(Tokens):
         line, name = self.line, self.identifier()
         if self.kind == "text" and name.upper() in ("DATE", "TIMESTAMP"):
             return S.Cast(literal(self.text(), V.STRING), _TYPES[name.upper()])
-        return self._call(name.lower()) if self.take("(") else Name([name], line=line)
+        node = self._call(name.lower()) if self.take("(") else Name([name])
+        return replace(node, line=line) if isinstance(node, Call | Name) else node
 
     def _case(self) -> Node:
         subject = None if self.at("WHEN") else self.expression()

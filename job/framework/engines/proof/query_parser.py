@@ -10,7 +10,7 @@ from job.framework.engines.proof import queries as Q
 from job.framework.engines.proof.parser import ExpressionParser
 from job.framework.engines.proof.queries import Select, Source
 from job.framework.engines.proof.selection import grouping_sets
-from job.framework.engines.proof.syntax import Alias, Call, Node, Window
+from job.framework.engines.proof.syntax import Alias, Call, Node, Star, Window
 from job.framework.engines.proof.values import Unproven
 
 _JOINS = {
@@ -76,6 +76,8 @@ class _QueryParser(ExpressionParser):
             return self.closed(self.query())
         if self.at("VALUES"):
             return self._table()
+        if self.take("TABLE"):
+            return Select([Star()], source=self._named_table())
         self.need("SELECT")
         distinct = self.any_of("DISTINCT", "ALL") == "DISTINCT"
         select = Select(self.listed(self.item), distinct)
@@ -127,13 +129,16 @@ class _QueryParser(ExpressionParser):
         if self.take("VALUES"):
             source = partial(Q.values, self.listed(self._grouping_set))
         elif self.take("("):
-            is_query = self.at_query() or self.at("(") or self.at("VALUES")
+            is_query = self.at_query() or any(map(self.at, ("(", "VALUES", "TABLE")))
             source = self.closed(self.query() if is_query else self._joins(self._table()))
         else:
-            line = self.line
-            source = partial(Q.table, self.identifier(), line)
+            source = self._named_table()
         name = self.alias()
         return partial(Q.aliased, source, name, self._column_names()) if name else source
+
+    def _named_table(self) -> Source:
+        line = self.line
+        return partial(Q.table, self.identifier(), line)
 
     def _lateral_view(self, source: Source) -> Source:
         outer, call = self.take("OUTER"), self.expression()
