@@ -4,7 +4,7 @@ It does not read a column whose least and greatest values are one. But those tak
 NaN, nor always of a zero's sign.
 """
 
-import os
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,11 +15,11 @@ def drop_misleading_statistics(path: str) -> None:
     with pq.ParquetFile(path) as file:
         if not any(_varies(file, name) for name in _seemingly_constant(file)):
             return
-        again = f"{path}.new"
+        again = Path(f"{path}.new")
         with pq.ParquetWriter(again, file.schema_arrow, write_statistics=False) as writer:
             for batch in file.iter_batches():
                 writer.write_batch(batch)
-    os.replace(again, path)
+    again.replace(path)
 
 
 def _seemingly_constant(file: pq.ParquetFile) -> list[str]:

@@ -25,11 +25,11 @@ def connect_mode():
         yield
 
 
-def on_sail(sail, build, tables):
+def on_sail(sail, build, tables, row_group=None):
     """The proven plan of `build` over these tables, read as a run's inputs are."""
     frames = []
     for table in tables:
-        pq.write_table(table, path := f"{_FOLDER.name}/{next(_numbers)}.parquet")
+        pq.write_table(table, path := f"{_FOLDER.name}/{next(_numbers)}.parquet", row_group)
         frames.append(read_parquet(sail, [path], from_arrow_schema(table.schema)))
     with connect_mode():
         return rewritten(sail, build, frames)

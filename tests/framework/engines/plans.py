@@ -116,6 +116,19 @@ SELECT id, who IN (1, 2, 3, 4) AND who IN (5, 6, 7, 8) a, (who = 1 OR who = 2) A
 SELECT id FROM orders WHERE who NOT IN (1, 2) OR who NOT IN (3, 4)
 SELECT id FROM orders WHERE who IN (1, 2, 4) AND who NOT IN (2, NULL)
 SELECT id FROM orders WHERE who IN (id, 7) AND who IN (n, 1)
+SELECT id FROM orders WHERE array_contains(tags, 'x')
+SELECT id FROM (SELECT id, size(filter(tags, t -> t > kind)) later FROM orders) JOIN people ON who = id AND later > 0
+SELECT p.who FROM (TABLE people) p UNION ALL SELECT who FROM (TABLE orders)
+SELECT id FROM orders WHERE 3 <= n AND 3 < n
+SELECT id FROM (SELECT *, 3L k FROM orders) WHERE k = n AND n = 3
+SELECT * FROM (SELECT kind, sum(id) s FROM orders GROUP BY kind UNION ALL SELECT 'total', sum(id) FROM orders) WHERE kind <> 'total'
+SELECT max(6 / n) FILTER (WHERE n <> 0) a FROM orders
+SELECT id FROM orders WHERE n <> 0 AND 3 / n = who
+SELECT n FROM orders WHERE n <> 0 GROUP BY n HAVING 6 / n > 1
+SELECT * FROM (SELECT DISTINCT n FROM orders WHERE n <> 0) WHERE 6 / n > 1
+SELECT * FROM (SELECT 1D r UNION SELECT 6 / n FROM orders WHERE n <> 0) WHERE r > 1
+SELECT id FROM (SELECT * FROM orders WHERE n <> 0) o JOIN people p ON o.who = p.who AND 6 / n > 1
+SELECT id FROM (SELECT id, CAST(kind AS BIGINT) k FROM orders WHERE kind RLIKE '^[0-9]$') JOIN (SELECT id w FROM orders) ON k = w WHERE w > 0
 SELECT current_date = to_date(now()) a, current_timestamp() > TIMESTAMP '2024-01-01' b, curdate() = current_date() c
 """.strip().splitlines()
 

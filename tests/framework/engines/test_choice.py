@@ -27,7 +27,7 @@ from job.framework.errors import JobError
 from job.framework.plans.transform import proven
 from job.framework.project import all_pipelines
 from tests.framework.running import command, environment, write
-from tests.project import ROOT
+from tests.project import ROOT, copy_project
 
 _FOUND = "job.framework.engines.choice.find_java"
 
@@ -112,6 +112,40 @@ def test_without_java_submit_leaves_the_contract_to_the_batch(monkeypatch):
     assert finding.kind == Kind.NOT_MADE
     assert "left to the batch" in finding.text
     assert re.search(r"comparing ARRAY<DOUBLE> at \S+/city_counts\.py:\d+", finding.text)
+
+
+_WITH_A_UDF = """from pyspark.sql import functions as F, types as T
+from job.pipeline import Pipeline
+from tests.project.tables import CITY_COUNTS, DAILY_PRICES
+same = {}
+PIPELINE = Pipeline(
+    table=CITY_COUNTS, inputs=[DAILY_PRICES], transform=lambda rows: rows.select(same("price"))
+)
+"""
+
+
+def test_a_reason_for_spark_or_for_not_loading_is_told_in_the_users_terms(tmp_path):
+    copy_project(tmp_path)
+    files = {
+        "squad_stat.sql": "SELECT symbol,\ntry_divide(price, price) FROM daily_prices",
+        "typed.py": _WITH_A_UDF.format("F.pandas_udf(lambda each: each, T.LongType())"),
+        "spelled.py": _WITH_A_UDF.format("F.pandas_udf(lambda each: each, 'long')"),
+        "early.py": _WITH_A_UDF.format("F.col('price')"),
+    }
+    for name in ("squad_stat", "city_counts"):
+        (tmp_path / f"job/pipelines/{name}.py").unlink()
+    for name, text in files.items():
+        write(tmp_path / "job/pipelines" / name, text)
+
+    done = command(tmp_path, "job.check", code=tmp_path, JAVA_HOME="", PATH="")
+
+    for told in [
+        r"because of try_divide\(.*\) at job/pipelines/squad_stat.sql:2\.",
+        r"because of a Python UDF at job/pipelines/typed.py:6\.",
+        r"spelled.py:4: .*\s+Give the UDF's type as an object, such as LongType",
+        r"early.py:4: .*\s+No engine has started when a module loads",
+    ]:
+        assert re.search(told, done.stderr), done.stderr
 
 
 def test_a_misspelled_column_is_a_mistake_and_no_reason_for_spark(choose):

@@ -150,19 +150,6 @@ def rules_for(*places):
     return [rule for group in TABLE.values() for rule in group if set(rule.places) & set(places)]
 
 
-@pytest.fixture(scope="module")
-def edges(jvm, tmp_path_factory):
-    """As local rows, on which Spark's optimizer works out a projection without compiling it."""
-    path = tmp_path_factory.mktemp("edges") / "edges.parquet"
-    pq.write_table(EDGES, path)
-    stored = jvm.read.parquet(str(path))
-    local = jvm._jsparkSession.createDataFrame(stored._jdf.collectAsList(), stored._jdf.schema())
-    # A shared subexpression would be worked out, and fail, outside the guard of `or_failure`.
-    jvm.conf.set("spark.sql.subexpressionElimination.enabled", "false")
-    yield type(stored)(local, jvm)
-    jvm.conf.unset("spark.sql.subexpressionElimination.enabled")
-
-
 @cache
 def catalyst(jvm):
     """Each step of these names is a call to the JVM."""
@@ -276,7 +263,7 @@ def test_functions_and_operators(edges, sail_session, group):
     require_same(edges, sail_session, [sql for rule in own for sql in cases_of(rule)])
 
 
-def test_casts(edges, sail_session):
+def cast_cases():
     pairs = itertools.product(["cast", "try_cast"], VALUES, CASTS.split())
     repeats = ("small", "tame", "amount", "nines", "digits", "iso")
     cases = [
@@ -284,7 +271,11 @@ def test_casts(edges, sail_session):
         for verb, name, to in pairs
         if name not in repeats and to not in OUT_OF_PLACE.get(name, "").split()
     ]
-    require_same(edges, sail_session, [sql for sql in cases if rules_used(sql) is not None])
+    return [sql for sql in cases if rules_used(sql) is not None]
+
+
+def test_casts(edges, sail_session):
+    require_same(edges, sail_session, cast_cases())
 
 
 def test_decimals_on_both_sides_of_each_guard(edges, sail_session):

@@ -53,6 +53,7 @@ def cast(value: Value, to: T.DataType, *, or_null: bool = False) -> Value:
     else:
         sql = fill(_conversion(value.type, to, "TRY_CAST" if or_null else "CAST"), value)
     narrows = V.is_exact(value.type) and V.is_exact(to) and digits(to)[0] < digits(value.type)[0]
+    narrows |= value.type in V.FLOATING and to in V.DIGITS
     can_fail = (value.type == V.STRING or narrows) and not or_null
     return V.sealed(Value(sql, to, None, value.fallible or can_fail))
 

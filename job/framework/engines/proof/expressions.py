@@ -9,7 +9,7 @@ from itertools import chain
 
 from pyspark.sql import types as T
 
-from job.framework.engines.proof import nested
+from job.framework.engines.proof import logic, nested
 from job.framework.engines.proof import syntax as S
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.casts import cast
@@ -29,7 +29,7 @@ class Layer(dict[str, str]):
     """Expressions that one SELECT adds to its input, each with its name."""
 
     def add(self, sql: str) -> str:
-        return sql if V.columns_in(sql) == {sql} else self.setdefault(sql, V.new_name())
+        return sql if V.columns_in(sql) == {sql} else self.setdefault(sql, V.new_name("e"))
 
     def listed(self) -> list[str]:
         return [f"{sql} AS {name}" for sql, name in self.items()]
@@ -58,6 +58,10 @@ class Context:
     frames: dict[int, Sequence[Column]] = field(default_factory=dict)
     outer: Sequence[Sequence[Column]] = ()
     windows: Mapping[str, S.Window] = field(default_factory=dict)
+
+    def is_correlated(self, sql: str) -> bool:
+        outer = {each.value.sql for each in chain(*self.outer)}
+        return bool(outer and outer & V.columns_in(sql))
 
 
 @dataclass(frozen=True)
@@ -142,7 +146,11 @@ class Scope:
             case Call(name, [child], distinct=False, over=None) if name in _CAST_FUNCTIONS:
                 return self._value(S.Cast(child, TYPES[name]))
             case Call():
-                return self._call(self._usual(node))
+                try:
+                    return self._call(self._usual(node))
+                except Unproven as unproven:
+                    unproven.line = unproven.line or node.line
+                    raise
         raise Unproven(f"{name_of(node)} in this place")
 
     def _call(self, call: Call) -> Value:
@@ -155,6 +163,8 @@ class Scope:
         if call.over:
             return self._window(call, rules)
         if "row" in rules[0].places and not (call.distinct or call.where):
+            if call.filters and call.name in logic.MIRRORED and len(call.arguments) == 2:
+                return self._comparison(call.name, list(map(self.value, call.arguments)))
             value = applied(call.name, rules, [self._argument(each) for each in call.arguments])
             return value if call.filters else V.sealed(value)
         if not self.ungrouped or not (rules := [each for each in rules if "group" in each.places]):
@@ -162,7 +172,19 @@ class Scope:
         inner, only = self.ungrouped, ""
         if call.where:
             only = f" FILTER (WHERE {self.groups.arguments.add(inner.condition(call.where).sql)})"
+            # Sail works the arguments out on every row.
+            lazy = [
+                Call("when", [call.where, each]) if inner.value(each).fallible else each
+                for each in call.arguments
+            ]
+            call = replace(call, arguments=lazy)
         return inner._aggregate(call, rules, self.groups, only, self.is_sorted)
+
+    def _comparison(self, operator: str, pair: Sequence[Value]) -> Value:
+        """In a filter. Sail can join a subquery only by a bare column."""
+        if not any(self.context.is_correlated(each.sql) for each in pair):
+            operator, pair = logic.column_first(operator, *pair)
+        return applied(operator, RULES[operator], pair)
 
     def _usual(self, call: Call) -> Call:
         """The call in the form that the table lists."""

@@ -1,5 +1,6 @@
 """Rewrites for conditions and comparisons."""
 
+import re
 from collections.abc import Callable
 
 from job.framework.engines.proof import values as V
@@ -7,6 +8,7 @@ from job.framework.engines.proof.casts import cast
 from job.framework.engines.proof.values import Value
 
 _FEW = 6
+MIRRORED = {"=": "=", "==": "==", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 def case(*arguments: Value) -> str:
@@ -43,6 +45,16 @@ def by_keys(template: str) -> Callable[..., str]:
         return V.fill(template, *map(V.comparable, keys))
 
     return rewrite
+
+
+def column_first(operator: str, left: Value, right: Value) -> tuple[str, list[Value]]:
+    """Sail merges `3 <= n AND 3 < n` wrongly, and any expression may turn out to be a constant.
+
+    It would put two bare names in an order of its own.
+    """
+    if re.fullmatch(r"c\d+_", right.sql) and not re.fullmatch(r"c\d+_", left.sql):
+        operator, left, right = MIRRORED[operator], right, left
+    return operator, [left, V.sealed(right) if re.fullmatch(r"e\d+_", right.sql) else right]
 
 
 def is_in(*arguments: Value) -> str:

@@ -17,7 +17,7 @@ class Column:
     """The same for a column of a DataFrame and of those derived from it."""
 
     def stored_as(self, name: str) -> "Column":
-        return replace(self, value=Value(name, self.value.type))
+        return replace(self, value=Value(name, self.value.type, None, self.value.fallible))
 
 
 def find(name: Name, levels: Sequence[Sequence[Column]]) -> tuple[Column, Sequence[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -30,10 +31,10 @@ class Catalog:
         return Context(self._subquery, outer=self.outer)
 
     def _subquery(self, node: Subquery, scope: Scope) -> Value:
-        result = node.query(replace(self, outer=scope.columns))
-        outside = {each.value.sql for columns in scope.columns for each in columns}
-        correlated = bool(V.columns_in(result.sql) & outside)
-        if correlated and (" LIMIT " in result.sql or " OVER (" in result.sql):
+        within = replace(self, outer=scope.columns)
+        result = node.query(within)
+        correlated = within.context.is_correlated(result.sql)
+        if correlated and re.search(r" LIMIT \d| OVER \(", result.sql):
             raise Unproven("a correlated subquery with a limit or a window")
         if (node.exists or node.holds) and not node.filters:
             raise Unproven("IN or EXISTS with a subquery, outside a WHERE")

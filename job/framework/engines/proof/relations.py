@@ -23,8 +23,6 @@ class Relation:
     """Earlier columns, which a filter or a sort still reaches."""
     order: Sequence[str] = ()
     """Sail may drop an inner sort, so the keys are carried along until they are needed."""
-    guards: Sequence[str] = ()
-    """Conditions that every row has passed."""
 
     @property
     def schema(self) -> T.StructType:
@@ -39,8 +37,9 @@ class Relation:
 
 
 def where(source: Relation, condition: Node, context: Context) -> Relation:
-    tests, guards = _conjuncts(condition, source.scope(context), source.guards)
-    return replace(source, sql=f"SELECT * FROM ({source.sql}) WHERE {tests}", guards=guards)
+    may_join = " CROSS JOIN " in source.sql or bool(context.outer)
+    tests, (sql,) = _conjuncts(condition, source.scope(context), [source.sql], may_join=may_join)
+    return replace(source, sql=f"SELECT * FROM ({sql}) WHERE {tests}")
 
 
 def sort(source: Relation, order: Sequence[Order], context: Context) -> Relation:
@@ -51,7 +50,7 @@ def sort(source: Relation, order: Sequence[Order], context: Context) -> Relation
 
 def limit(source: Relation, count: int | None, offset: int = 0) -> Relation:
     cut = f" LIMIT {count}" * (count is not None) + f" OFFSET {offset}" * bool(offset)
-    return replace(source, sql=f"SELECT * FROM ({source.sql}){source.sorting}{cut}", guards=())
+    return replace(source, sql=f"SELECT * FROM ({source.sql}){source.sorting}{cut}")
 
 
 def distinct(source: Relation, keys: Sequence[Column] | None = None) -> Relation:
@@ -87,8 +86,9 @@ def join(
     if pairs:
         on = joined_by("and", [Call("=", [one.value, other.value]) for one, other in pairs])
     scope = Scope(context, [columns, joined])
-    tests = _conjuncts(on, scope, [*left.guards, *right.guards])[0] if on else "true"
-    sql = f"SELECT * FROM ({left.sql}) {how} JOIN ({right.sql}) ON {tests}"
+    sides = [left.sql, right.sql]
+    tests, sides = _conjuncts(on, scope, sides, may_join=True) if on else ("true", sides)
+    sql = f"SELECT * FROM ({sides[0]}) {how} JOIN ({sides[1]}) ON {tests}"
     if how == "INNER" and not on:
         sql = f"SELECT * FROM ({left.sql}) CROSS JOIN ({right.sql})"
     if how in ("LEFT SEMI", "LEFT ANTI"):
@@ -109,7 +109,11 @@ def combine(operator: str, left: Relation, right: Relation, *, keep_repeats: boo
     kinds = [V.widest([one.value.type, other.value.type]) for one, other in pairs]
     left, right = (_converted(side, kinds, as_keys=operator != "UNION") for side in (left, right))
     if operator == "UNION":
-        both = Relation(f"({left.sql}) UNION ALL ({right.sql})", left.columns)
+        columns = [
+            replace(one, value=replace(one.value, fallible=True)) if other.value.fallible else one
+            for one, other in zip(left.columns, right.columns, strict=True)
+        ]
+        both = Relation(f"({left.sql}) UNION ALL ({right.sql})", columns)
         return both if keep_repeats else distinct(both)
     sides, keys = [], []
     for side in (left, right):
@@ -128,9 +132,9 @@ def combine(operator: str, left: Relation, right: Relation, *, keep_repeats: boo
 def _converted(source: Relation, kinds: Sequence[T.DataType], *, as_keys: bool) -> Relation:
     listed, columns = [], []
     for column, kind in zip(source.columns, kinds, strict=True):
-        value, name = cast(column.value, kind), V.new_name()
+        value, name = cast(column.value, kind), V.new_name("e")
         listed.append(f"{(comparable(value) if as_keys else value).sql} AS {name}")
-        columns.append(replace(column, value=Value(name, kind)))
+        columns.append(replace(column, value=Value(name, kind, None, value.fallible)))
     return Relation(f"SELECT {', '.join(listed)} FROM ({source.sql})", columns)
 
 
@@ -153,25 +157,37 @@ def grouped(
     return f"SELECT {items} FROM ({stage.below(sql)}){by}"
 
 
-def _conjuncts(condition: Node, scope: Scope, passed: Sequence[str]) -> tuple[str, list[str]]:
-    """Sail may merge and reorder conditions, so one that can fail repeats those before it."""
-    tests, guards = [], list(passed)
+def _conjuncts(
+    condition: Node, scope: Scope, sources: Sequence[str], *, may_join: bool
+) -> tuple[str, list[str]]:
+    """The condition, and the sources as it needs them.
+
+    Sail may merge and reorder conditions, so one that can fail repeats those before it. It also
+    asks for a random number from above a source's own filters, which it then cannot pass.
+    """
+    fences = [Layer() for _ in sources]
+    filtered = [fence for fence, sql in zip(fences, sources, strict=True) if " WHERE " in sql]
+    tests: list[str] = []
+    guards: list[str] = []
     for node in _split(condition):
         value = scope.condition(_in_a_filter(node, top=True))
-        may_join = (
-            isinstance(node, Call)
-            and node.name in ("=", "==")
-            and all(columns_in(scope.value(each).sql) for each in node.arguments)
-        )
-        has_subquery = V.SUBQUERY in value.sql
-        if value.fallible and guards and not may_join and not has_subquery:
-            tests.append(f"CASE WHEN {' AND '.join(guards)} THEN CAST({value.sql} AS INT) END = 1")
+        must_stay_bare = V.SUBQUERY in value.sql or (may_join and _equates_columns(node, scope))
+        if value.fallible and (filtered or guards) and not must_stay_bare:
+            passed = " AND ".join([*(f"{it.add('rand()')} < 2D" for it in filtered), *guards])
+            tests.append(f"CASE WHEN {passed} THEN CAST({value.sql} AS INT) END = 1")
         else:
             tests.append(value.sql)
-        own = {each.value.sql for columns in scope.context.outer for each in columns}
-        if not has_subquery and not may_join and not columns_in(value.sql) & own:
+        if not must_stay_bare and not scope.context.is_correlated(value.sql):
             guards.append(value.sql)
-    return " AND ".join(tests), guards
+    return " AND ".join(tests), list(map(Layer.over, fences, sources))
+
+
+def _equates_columns(node: Node, scope: Scope) -> bool:
+    return (
+        isinstance(node, Call)
+        and node.name in ("=", "==")
+        and all(columns_in(scope.value(each).sql) for each in node.arguments)
+    )
 
 
 def _split(node: Node) -> Iterator[Node]:

@@ -12,6 +12,10 @@ from job.framework.engines.proof.syntax import Alias, Call, Name, Node, Order, S
 from job.framework.engines.proof.table import RULES
 from job.framework.engines.proof.values import Unproven, Value, columns_in, comparable
 
+# Sail would move a filter on a constant below a grand total, whose one row then stays.
+# The brackets tell it from a limit that drops rows.
+_ONLY_A_FENCE = " LIMIT (1)"
+
 
 def select(
     source: Relation,
@@ -28,7 +32,7 @@ def select(
     given = [rows.value(key) for key in keys or []]
     if sets and any(key.constant is not None for key in given):
         raise Unproven("a constant among grouping sets")
-    named = [Value(groups.arguments.add(comparable(key).sql), key.type) for key in given]
+    named = [_stored(comparable(key), groups.arguments) for key in given]
     by_sql = {key.sql: name for key, name in zip(given, named, strict=True)}
     scope = Scope(context, rows.columns, rows, by_sql, groups, windows, bool(source.order))
     outputs: list[Column] = []
@@ -38,7 +42,7 @@ def select(
         aliases += outputs[-1:] if isinstance(item, Alias) else []
     key_columns = [each for each in source.columns if each.value.sql in by_sql]
     after = replace(scope, columns=[key_columns, outputs, *scope.columns], windows=None)
-    tests = [after.condition(having).sql] if having else []
+    tests = [_on_groups(after.condition(having), groups)] if having else []
     top, sql = Layer(), source.sql
     last = replace(scope, columns=[outputs, *scope.columns])
     sort_keys = [last.sort_key(each, top) for each in order]
@@ -49,6 +53,8 @@ def select(
         if sets:  # of no rows Sail makes a grand total, and Spark none
             tests.append(f"{groups.calls.add('count(1)')} > 0")
         sql = grouped(sql, groups, [each.sql for each in named], sets)
+        if not named and not context.is_correlated(sql):
+            sql += _ONLY_A_FENCE
         sql = f"SELECT * FROM ({sql}) WHERE {' AND '.join(tests)}" if tests else sql
         used = [*tests, *top, *windows.given, *windows.arguments, *windows.calls, *sort_keys]
         used += [each.value.sql for each in columns]
@@ -65,6 +71,13 @@ def grouping_sets(kind: str, count: int) -> list[list[int]]:
     if kind == "ROLLUP":
         return [list(range(size)) for size in range(count, -1, -1)]
     return [[key for key in range(count) if mask >> key & 1] for mask in range(2**count)]
+
+
+def _on_groups(test: Value, groups: Stage) -> str:
+    """One that can fail asks for the group's size, lest Sail try it on rows that are left out."""
+    if not test.fallible:
+        return test.sql
+    return f"CASE WHEN {groups.calls.add('count(1)')} >= 0 THEN CAST({test.sql} AS INT) END = 1"
 
 
 def _stored(value: Value, layer: Layer) -> Value:

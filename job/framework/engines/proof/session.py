@@ -21,6 +21,7 @@ from pyspark.sql import types as T
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.plan import SQL, LogicalPlan
+from pyspark.sql.udf import UserDefinedFunction
 
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.client import mended_methods
@@ -37,6 +38,7 @@ Frame = Any
 _BETWEEN = (__file__, *pyspark.__path__)
 # Sail's planning time doubles with each CASE inside another, and its stack is finite.
 _DEEPEST_CASE, _DEEPEST_BRACKET, _LONGEST_SQL = 12, 600, 2_000_000
+_ALL_PARTITIONS = 2**31 - 1
 
 
 class Rewritten(LogicalPlan):
@@ -52,7 +54,9 @@ class Rewritten(LogicalPlan):
     def plan(self, session: Any) -> Message:
         while self.sources:
             name, frame = self.sources.popitem()
-            frame.createOrReplaceTempView(name)
+            # Sail fails on a lambda in a filter that reaches a file, and no filter passes this.
+            source = frame.coalesce(_ALL_PARTITIONS) if " -> " in self.sql else frame
+            source.createOrReplaceTempView(name)
         plan = self._create_proto_relation()
         plan.to_df.input.sql.query = self.sql
         plan.to_df.column_names.extend(each.name for each in self.relation.columns)
@@ -153,6 +157,7 @@ class _Watch:
                 (client, "config", partial(self._config, client.config)),
                 (client, "_execute_and_fetch_as_iterator", self._action),
                 (self.spark, "sql", partial(self._sql, self.spark.sql)),
+                (UserDefinedFunction, "__call__", self._early_udf),
                 *mended_methods(),
             ]:
                 undo.callback(setattr, owner, name, getattr(owner, name))
@@ -198,6 +203,10 @@ class _Watch:
         own = itertools.takewhile(lambda code: code.co_filename.startswith(_BETWEEN), calls)
         self._refuse(Unproven(f"{[code.co_name for code in own][-1]}(), which needs the engine"))
 
+    def _early_udf(self, *_: Any, **__: Any) -> NoReturn:
+        """One that was made as its module loaded, and so belongs to the classic client."""
+        self._refuse(Unproven("a Python UDF"))
+
     def _sql(self, plain: Callable[..., Frame], text: str, args: Any = None, **named: Any) -> Frame:
         views = {name: V.new_name("view") for name in named}
         for name, frame in named.items():
@@ -215,9 +224,10 @@ class _Watch:
 
 
 def _stack() -> V.Stack:
-    return [
-        (frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe(1))
-    ]
+    """Within the code that is watched."""
+    calls = traceback.walk_stack(sys._getframe(1))
+    watched = itertools.takewhile(lambda call: call[0].f_code is not rewritten.__code__, calls)
+    return [(frame.f_code.co_filename, line) for frame, line in watched]
 
 
 def view_of(name: str, schema: T.StructType) -> Relation:

@@ -42,6 +42,7 @@ class Call:
     over: Window | str | None = None
     filters: bool = False
     """It only decides whether a row is kept, and Sail must see into it to find a join's keys."""
+    line: int | None = None
 
 
 @dataclass(eq=False, repr=False)

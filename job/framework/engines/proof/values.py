@@ -65,11 +65,12 @@ class Value:
 
 
 def new_name(prefix: str = "c") -> str:
+    """`c` is for a column of rows, and `e` for one that stands for an expression."""
     return f"{prefix}{next(_numbers)}_"
 
 
 def columns_in(sql: str) -> set[str]:
-    return set(re.findall(r"\bc\d+_\b", sql))
+    return set(re.findall(r"\b[ce]\d+_\b", sql))
 
 
 def fill(template: str, *arguments: Value) -> str:
