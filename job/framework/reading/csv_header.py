@@ -181,7 +181,7 @@ def _search(syntax: Syntax, rows: list[Row], source: Source) -> _Candidate:
     """The first row that has the names a layout needs; failing that, the nearest miss."""
     if source.options.header:
         given = Row(source.options.header.split(","), 0)
-        return _Candidate(_fit(syntax, given.cells, rows, source), syntax, [given, *rows], 0)
+        return _Candidate(_fit(syntax, len(given.cells), rows), syntax, [given, *rows], 0)
     misses = []
     for at, row in enumerate(rows):
         known = max(len(source.recognised(x.fields, row.cells)) for x in source.layouts)
@@ -192,19 +192,13 @@ def _search(syntax: Syntax, rows: list[Row], source: Source) -> _Candidate:
     return max(misses, key=lambda each: each.rank)
 
 
-def _fit(syntax: Syntax, names: list[str], rows: list[Row], source: Source) -> tuple[int, ...]:
-    """With no header, `A;1,5` has two cells either way. Quotes, types, or the rarer mark decide."""
-    fitting = [row.cells for row in rows if len(row.cells) == len(names)]
-    if not fitting or len(names) == 1:
-        return (len(fitting),)
-    columns = dict(zip(map(fold, names), zip(*fitting, strict=True), strict=True))
-    typed = [x for x in source.layout.fields if fold(x.name) in columns and x.type != "RECORD"]
-    return (
-        len(fitting),
-        -sum('"' in cell for cells in fitting for cell in cells),
-        sum(passes_as(pa.array(columns[fold(x.name)]), x.type) for x in typed),
-        _SEPARATORS.index(syntax.separator),
-    )
+def _fit(syntax: Syntax, width: int, rows: Sequence[Row]) -> tuple[int, ...]:
+    """With no header, `A;1,5` has two cells either way. Quotes, figures or the rarer mark tell."""
+    cells = [cell for row in rows if len(row.cells) == width for cell in row.cells]
+    if not cells or width == 1:
+        return (len(cells),)
+    quotes = sum('"' in cell for cell in cells)
+    return len(cells), -quotes, sum(_figures(cells)), _SEPARATORS.index(syntax.separator)
 
 
 def _stacked(rows: Sequence[Row], at: int, source: Source) -> tuple[list[str], list[str], int]:

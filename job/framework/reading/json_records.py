@@ -16,8 +16,9 @@ from job.framework.reading.conventions import Problem, Problems
 from job.framework.reading.json_objects import Objects
 from job.framework.reading.json_tokens import END, LIST, MAX_DEPTH, OBJECT, QUOTE, Tokens, opens
 from job.framework.reading.names import Source, fold, listed
+from job.framework.reading.options import DATE_UNITS
 from job.framework.reading.records import SHOWN_CHARACTERS, by_list, within
-from job.framework.reading.values import NUMBER_TYPES, convert
+from job.framework.reading.values import MOMENT_TYPES, NUMBER_TYPES, convert
 from job.pipeline import Field, Layout
 
 ABSENT_BESIDE = "is absent beside the unknown key"
@@ -96,10 +97,11 @@ class Binding:
         problems = self._misfits(at, nested, "is not a single value")
         null = nested | (first == END) | json_values.nulls(text, starts, ends, first)
         column, bare = json_values.unquoted(text, starts, ends, quoted, null), ~(quoted | null)
+        written = member.type in MOMENT_TYPES and self.source.conventions.date_format(member)
         if member.type == "STRING" and bare.any():  # any other type has a rule that is stricter
             bare &= ~matches(column, json_values.LITERAL)
             problems |= self._misfits(at, bare, "is not valid JSON")
-        elif member.type in NUMBER_TYPES and self.mark_numbers:
+        elif self.mark_numbers and (member.type in NUMBER_TYPES or written in DATE_UNITS):
             # With an exponent, a point is a decimal mark whichever one quoted numbers have.
             bare &= matches(column, r"^-?\d+\.\d+$")
             column = pc.if_else(bare, joined(column, "e0"), column)

@@ -111,6 +111,8 @@ def _as_one(bodies: list[bytes], dialect: Dialect, sources: Sequence[Source]) ->
     for path, rows in records.absent.items() if dialect.json else ():
         if path.rpartition(".")[2] in [*needed, *source.layout.any_of]:
             is_sound &= np.bincount(owners[~rows], minlength=len(bodies)) > 0
+    if dialect.json and all(name in raw.absent for name in raw.columns):  # perhaps an envelope
+        is_sound[owners[np.all([raw.absent[name] for name in raw.columns], axis=0)]] = False
 
     def set_totals_aside(start: int, end: int) -> None:
         some, counts = records.between(edges[start], edges[end]), np.diff(edges[start : end + 1])

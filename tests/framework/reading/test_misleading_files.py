@@ -412,3 +412,16 @@ def test_joined_files_may_each_have_a_byte_order_mark_before_a_quoted_header(tmp
 def test_an_address_may_end_on_a_line_with_no_comma(tmp_path):
     path = write(tmp_path / "s.csv", 'shop,sold\n"Main St, 4\nTown",1\n')
     assert read(SALES, path).column("shop") == ["Main St, 4\nTown"]
+
+
+def test_an_envelope_among_plain_files_is_no_record_of_nulls(tmp_path):
+    write_lines(tmp_path / "1.jsonl", [{"shop": "A"}])
+    write_lines(tmp_path / "2.jsonl", [{"data": [{"shop": "B"}]}])
+    layout = Layout(fields=[Field("shop", "STRING", optional=True)])
+    assert read(layout, tmp_path).column("shop") == ["A", "B"]
+
+
+def test_a_date_that_is_a_json_number_shows_no_decimal_mark(tmp_path):
+    layout = Layout(fields=[*SALES.fields, Field("day", "DATE", date_format="excel")])
+    path = write_lines(tmp_path / "s.jsonl", [{"shop": "A", "sold": "1,5", "day": 46027.5}])
+    assert read(layout, path).records == [{"shop": "A", "sold": 1.5, "day": dt.date(2026, 1, 5)}]
