@@ -129,6 +129,10 @@ SELECT * FROM (SELECT DISTINCT n FROM orders WHERE n <> 0) WHERE 6 / n > 1
 SELECT * FROM (SELECT 1D r UNION SELECT 6 / n FROM orders WHERE n <> 0) WHERE r > 1
 SELECT id FROM (SELECT * FROM orders WHERE n <> 0) o JOIN people p ON o.who = p.who AND 6 / n > 1
 SELECT id FROM (SELECT id, CAST(kind AS BIGINT) k FROM orders WHERE kind RLIKE '^[0-9]$') JOIN (SELECT id w FROM orders) ON k = w WHERE w > 0
+SELECT id, i FROM orders JOIN (SELECT id i, who w, kind k FROM orders) ON who <=> w WHERE kind = k
+SELECT id, p.who FROM orders o LEFT JOIN (SELECT * FROM people WHERE who = 1) p ON o.who = p.who ORDER BY p.who, id
+SELECT who, t FROM (SELECT who, explode(array(2, 1)) t FROM (SELECT DISTINCT who FROM orders)) ORDER BY who, t
+SELECT who, count(*) n FROM (SELECT who, explode(array(2, 1)) t FROM (SELECT DISTINCT who FROM orders)) GROUP BY who, t
 SELECT current_date = to_date(now()) a, current_timestamp() > TIMESTAMP '2024-01-01' b, curdate() = current_date() c
 """.strip().splitlines()
 

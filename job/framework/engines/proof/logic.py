@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable
 
+from pyspark.sql.types import DataType
+
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.casts import cast
 from job.framework.engines.proof.values import Value
 
 _FEW = 6
+_ZEROS: dict[DataType, str] = {V.DATE: "DATE '1970-01-01'", V.TIMESTAMP: "timestamp_micros(0L)"}
 MIRRORED = {"=": "=", "==": "==", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -55,6 +58,15 @@ def column_first(operator: str, left: Value, right: Value) -> tuple[str, list[Va
     if re.fullmatch(r"c\d+_", right.sql) and not re.fullmatch(r"c\d+_", left.sql):
         operator, left, right = MIRRORED[operator], right, left
     return operator, [left, V.sealed(right) if re.fullmatch(r"e\d+_", right.sql) else right]
+
+
+def same_or_both_null(left: Value, right: Value) -> str:
+    """As plain keys. In a join by `<=>`, Sail lets nulls match in every other key too."""
+    if not V.columns_in(left.sql) or not V.columns_in(right.sql):
+        return by_keys("({0} <=> {1})")(left, right)
+    zero = _ZEROS.get(left.type, f"CAST('0' AS {V.spelled(left.type)})")
+    values = f"coalesce({{0}}, {zero}) = coalesce({{1}}, {zero})"
+    return f"(({{0}} IS NULL) = ({{1}} IS NULL) AND {by_keys(values)(left, right)})"
 
 
 def is_in(*arguments: Value) -> str:

@@ -48,6 +48,8 @@ class Catalog:
         if correlated and node.negated:
             raise Unproven("NOT IN with a correlated subquery")
         pair = [scope.value(node.holds), inner]
+        if node.negated and not V.columns_in(pair[0].sql):
+            raise Unproven("a constant NOT IN a subquery")
         one, other = (V.comparable(cast(each, V.widest([v.type for v in pair]))) for each in pair)
         return Value(f"({one.sql} IN {V.SUBQUERY}{other.sql} FROM ({result.sql})))", V.BOOLEAN)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from pyspark.sql import types as T
 
@@ -31,6 +32,12 @@ class Relation:
     @property
     def sorting(self) -> str:
         return f" ORDER BY {', '.join(self.order)}" if self.order else ""
+
+    @property
+    def reachable(self) -> list[str]:
+        """The names that later steps may use."""
+        named = _names([*self.columns, *self.joined, *chain(*self.dropped)])
+        return list(dict.fromkeys([*named, *sorted(columns_in(self.sorting))]))
 
     def scope(self, context: Context) -> Scope:
         return Scope(context, [self.columns, self.joined, *self.dropped, *context.outer])
@@ -93,6 +100,9 @@ def join(
         sql = f"SELECT * FROM ({left.sql}) CROSS JOIN ({right.sql})"
     if how in ("LEFT SEMI", "LEFT ANTI"):
         columns, joined = list(left.columns), list(left.joined)
+    if padded := {"LEFT": [right], "RIGHT": [left], "FULL": [left, right]}.get(how):
+        own = [each for side in padded for each in (*side.columns, *side.joined)]
+        sql = disguised(sql, _names(own), _names([*columns, *joined]))
     layer, keys = Layer(), [pair[how == "RIGHT"] for pair in pairs]
     if how == "FULL":
         keys = [Column(a.name, scope.value(Call("coalesce", [a.value, b.value]))) for a, b in pairs]
@@ -100,6 +110,21 @@ def join(
     paired = [each for pair in pairs for each in pair if each in columns]
     rest = [each for each in columns if each not in paired]
     return Relation(layer.over(sql), keys + rest, joined + [c for c in paired if c not in keys])
+
+
+def disguised(sql: str, hidden: Sequence[str], kept: Sequence[str]) -> str:
+    """The `kept` columns, of which Sail forgets what it knew of the `hidden` ones.
+
+    It takes a column for constant after an outer join adds nulls, and for unique after `explode`.
+    """
+    fence = Layer()
+    always = f"{fence.add('rand()')} < 2D"
+    listed = (f"CASE WHEN {always} THEN {it} END AS {it}" if it in hidden else it for it in kept)
+    return f"SELECT {', '.join(listed) or '1'} FROM ({fence.over(sql)})"
+
+
+def _names(columns: Sequence[Column]) -> list[str]:
+    return list(dict.fromkeys(each.value.sql for each in columns))
 
 
 def combine(operator: str, left: Relation, right: Relation, *, keep_repeats: bool) -> Relation:
@@ -185,7 +210,7 @@ def _conjuncts(
 def _equates_columns(node: Node, scope: Scope) -> bool:
     return (
         isinstance(node, Call)
-        and node.name in ("=", "==")
+        and node.name in ("=", "==", "<=>")
         and all(columns_in(scope.value(each).sql) for each in node.arguments)
     )
 
@@ -207,6 +232,8 @@ def _in_a_filter(node: Node, *, top: bool = False) -> Node:
             return Call("not", [replace(child, filters=True, negated=True)])
         case Call("and" | "or", arguments):
             return replace(node, arguments=[_in_a_filter(each) for each in arguments], filters=True)
-        case Call("=" | "==" | "<=>" | "<" | "<=" | ">" | ">=" | "isnull" | "isnotnull"):
+        case Call(
+            "=" | "==" | "<=>" | "equal_null" | "<" | "<=" | ">" | ">=" | "isnull" | "isnotnull"
+        ):
             return replace(node, filters=True)
     return node

@@ -6,7 +6,7 @@ from dataclasses import replace
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.expressions import Context, Layer, Scope, Stage
 from job.framework.engines.proof.names import Column
-from job.framework.engines.proof.relations import Relation, grouped
+from job.framework.engines.proof.relations import Relation, disguised, grouped
 from job.framework.engines.proof.rules import match
 from job.framework.engines.proof.syntax import Alias, Call, Name, Node, Order, Star, name_of
 from job.framework.engines.proof.table import RULES
@@ -112,6 +112,8 @@ def _generated(
             made = list(map(Column, names, [Value(V.new_name(), it) for it in kinds.values()]))
             layer, listed = Layer(), ", ".join(each.value.sql for each in made)
             generator = f"{call.name}({layer.add(arrays[0].sql)}) AS ({listed})"
-            sql = f"SELECT *, {generator} FROM ({layer.over(source.sql)})"
+            rows, known = source.sql, source.reachable
+            rows = disguised(rows, known, known) if " GROUP BY " in rows else rows
+            sql = f"SELECT *, {generator} FROM ({layer.over(rows)})"
             return replace(source, sql=sql), [*items[:place], *made, *items[place + 1 :]]
     return source, items

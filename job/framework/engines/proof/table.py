@@ -18,7 +18,7 @@ OnlyGroups = partial(Rule, places=("group",))
 Sliding = partial(Rule, places=("sliding",))
 Window = partial(Rule, places=("window",))
 
-_COMPARISONS = ["= ==", "!=", "<", "<=", ">", ">=", "<=> equal_null"]
+_COMPARISONS = ["= ==", "!=", "<", "<=", ">", ">="]
 _QUOTIENT = "CAST({0} AS DOUBLE) / CAST({1} AS DOUBLE)"
 _QUOTIENT_OR_NULL = "CAST({0} AS DOUBLE) / nullif(CAST({1} AS DOUBLE) + 0D, 0D)"
 _EXTRACT = "extract date_part datepart"
@@ -30,6 +30,7 @@ CONDITIONS = [
     Rule("or", "boolean, boolean -> boolean", logic.junction("OR")),
     Rule("not", "boolean -> boolean", "(NOT {0})"),
     *[Rule(it, "T:atom, T:atom -> boolean", by_keys("({0} {name} {1})")) for it in _COMPARISONS],
+    Rule("<=> equal_null", "T:atom, T:atom -> boolean", logic.same_or_both_null),
     Rule("in", "T:atom, *T:atom -> boolean", logic.is_in),
     Rule("isnull", "any -> boolean", "({0} IS NULL)"),
     Rule("isnotnull", "any -> boolean", "({0} IS NOT NULL)"),
