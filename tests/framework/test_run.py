@@ -99,7 +99,7 @@ def test_saved_options_apply_and_the_command_line_wins(tmp_path):
 @pytest.mark.parametrize("saved", [{"inptu": "x"}, {"max-rejects": "many"}])
 def test_a_bad_saved_option_is_named(saved):
     with pytest.raises(UsageError, match=f"settings.toml.*{next(iter(saved))}"):
-        parse(saved=lambda pipeline, known: saved)
+        parse(saved=lambda pipelines: dict.fromkeys(pipelines, saved))
 
 
 def test_options_survive_the_trip_to_a_batch():

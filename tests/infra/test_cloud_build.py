@@ -79,7 +79,7 @@ def workspace(tmp_path, monkeypatch, deploy):
 
 @pytest.mark.parametrize("name", BUILDS)
 def test_a_build_runs_as_the_stacks_build_account(name, settings_with):
-    build, account = parse(name, _NAME="shop"), settings_with(name="shop").build_account
+    build, account = parse(name, _NAME="shop"), settings_with(name="shop").account("build")
     assert build.service_account == f"projects/league-test/serviceAccounts/{account}"
     assert build.options.logging == BuildOptions.LoggingMode.CLOUD_LOGGING_ONLY
 

@@ -11,6 +11,7 @@ from pyspark.sql import types as T
 
 from job.framework import storage
 from job.framework.engines.common import is_embedded
+from job.framework.engines.statistics import drop_misleading_statistics
 
 ARROW, UNCOMPRESSED, PARQUET = ".arrow", ".uncompressed.parquet", ".parquet"
 """The endings that choose a scratch file's format: from the cheapest to the smallest."""
@@ -39,6 +40,8 @@ def read_parquet(
     """Both engines take a path for a pattern. Sail does not take a URL for one."""
     reader = spark.read.schema(schema) if schema else spark.read
     if is_embedded(spark):
+        for path in files:
+            drop_misleading_statistics(path)
         return reader.parquet(*map(_url, files))
     escaped = (re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", path) for path in files)
     return reader.option("datetimeRebaseMode", "CORRECTED").parquet(*escaped)

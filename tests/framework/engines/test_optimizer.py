@@ -175,3 +175,10 @@ def test_conditions_on_a_column(edges, sail_session):
     require_same(edges, sail_session, projected)
     alone = [(it.replace("{other}", "{0}"), f"{kind}0", range(len(EDGES))) for it, kind in tests]
     require_same_rows(edges, sail_session, alone)
+
+
+@pytest.mark.parametrize("values", [[1.0, math.nan, 1.0], [math.nan, math.nan, 2.0], [3.0, 3.0]])
+def test_a_nan_among_equal_values_is_read(sail_session, values):
+    """A file's least and greatest values take no account of it."""
+    ours = on_sail(sail_session, lambda it: it, [pa.table({"x": values})], row_group=2)
+    assert sorted(map(repr, sail_answer(ours)[1][0].to_pylist())) == sorted(map(repr, values))
