@@ -114,16 +114,14 @@ def _as_one(bodies: list[bytes], dialect: Dialect, sources: Sequence[Source]) ->
     if dialect.json and all(name in raw.absent for name in raw.columns):  # perhaps an envelope
         is_sound[owners[np.all([raw.absent[name] for name in raw.columns], axis=0)]] = False
 
-    def set_totals_aside(start: int, end: int) -> None:
+    halves = [(0, len(bodies))]
+    for start, end in halves:
         some, counts = records.between(edges[start], edges[end]), np.diff(edges[start : end + 1])
         if dialect.may_have_totals(some, counts[counts > 0], text[offsets[start] : offsets[end]]):
             if end - start == 1:
                 is_sound[start] = False
             else:
-                set_totals_aside(start, middle := (start + end) // 2)
-                set_totals_aside(middle, end)
-
-    set_totals_aside(0, len(bodies))
+                halves += [(start, middle := (start + end) // 2), (middle, end)]
     return Together(records, conventions, edges, is_sound)
 
 

@@ -1,5 +1,6 @@
 import datetime as dt
 import errno
+import gc
 from types import SimpleNamespace
 
 import duckdb
@@ -14,10 +15,12 @@ from job.framework.engines.parquet import UNCOMPRESSED, read_parquet, write_tabl
 from job.framework.errors import JobError
 from job.framework.progress import Progress
 from job.framework.reading import chunks, keys, plan, repeats
+from job.framework.reading.records import Records
 from job.framework.reading.splits import SplitReader
 from job.framework.running.audit import audit
 from job.framework.running.staging import stage_output
 from job.framework.summary import Counts
+from tests.framework.reading.reader import read
 from tests.framework.running import parse, player, read_lines, run, team, write, write_lines
 
 
@@ -204,3 +207,26 @@ def test_extreme_numbers_survive_an_uncompressed_scratch_file(engine, tmp_path):
     rows = list(zip(numbers, days, strict=True))
     assert duckdb.read_parquet(path).fetchall() == rows
     assert list(map(tuple, read_parquet(engine, [path]).collect())) == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("csv", "symbol,date,price\nTotal {0},2021-01-01,1.5\nB,2021-01-01,x\n"),
+        ("jsonl", '{{"symbol": "A{0}", "date": "2021-01-01", "price": 1.5}}\n' * 1000),
+    ],
+    ids=["csv", "jsonl"],
+)
+def test_reading_leaves_no_columns_to_the_garbage_collector(tmp_path, name, text):
+    """A command hardly ever runs it, so memory would grow with the input."""
+    for number in range(3):
+        write(tmp_path / f"{number}.{name}", text.format(number))
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert read("daily_prices", tmp_path).counts.accepted >= 3
+        gc.collect()
+        assert not [each for each in gc.garbage if isinstance(each, Records | pa.Array)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
