@@ -99,9 +99,12 @@ SELECT id FROM orders WHERE who IN (SELECT who FROM people) OR id = 6
 SELECT id FROM orders WHERE who NOT IN (SELECT who FROM people)
 SELECT id FROM orders WHERE who NOT IN (SELECT who FROM people WHERE who > 1)
 SELECT id FROM orders WHERE who NOT IN (SELECT who FROM people WHERE who > 9)
+SELECT id FROM orders WHERE who > 1 AND who NOT IN (SELECT who FROM people)
+SELECT id FROM orders WHERE id NOT IN (SELECT who FROM people) AND id IN (4, 5)
 SELECT id FROM orders o WHERE who IN (SELECT who FROM people p WHERE p.x = o.x)
 SELECT id FROM orders o WHERE EXISTS (SELECT * FROM people p WHERE p.who = o.who AND p.who < o.id) OR NOT EXISTS (SELECT 1 FROM people p WHERE p.x = o.x)
 SELECT kind FROM orders GROUP BY kind HAVING sum(id) > (SELECT sum(who) FROM people)
+SELECT id FROM orders WHERE EXISTS (SELECT 1 FROM (SELECT who AS buyer FROM orders) WHERE buyer = id)
 SELECT id FROM orders WHERE n <> 0 AND 6 / n > 1
 SELECT id, n = 0 OR 6 % n = 0 a, if(kind RLIKE '^[0-9]$', CAST(kind AS INT), 0) b, coalesce(id, 1 / 0) c FROM orders
 SELECT id FROM (SELECT id, CAST(kind AS INT) k FROM orders WHERE kind = '7') WHERE k > 1
@@ -151,6 +154,7 @@ SELECT (SELECT who FROM people) FROM orders
 
 REFUSED_BY_SPARK = """
 SELECT who FROM orders, people
+SELECT id FROM (SELECT id FROM orders) WHERE who = 1
 SELECT kind, id FROM orders GROUP BY kind
 SELECT id FROM orders WHERE count(*) > 1
 SELECT id::string FROM orders

@@ -94,3 +94,17 @@ def test_every_kind_of_relation_is_in_the_proof(sail_session):
             on_sail(sail_session, build, [ORDERS, PEOPLE])
     kinds = {f"on_{call.args[1].WhichOneof('rel_type')}" for call in seen.call_args_list}
     assert {name for name in vars(Frames) if name.startswith("on_")} <= kinds
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT id FROM orders ORDER BY tags NULLS LAST",
+        "SELECT (SELECT count(*) FROM people p WHERE p.who <> o.who) n FROM orders o",
+        "SELECT (SELECT max(x) FROM people p WHERE p.who = o.who OR x > 0) x FROM orders o",
+        "SELECT id FROM orders WHERE 7 NOT IN (SELECT who FROM people)",
+    ],
+)
+def test_what_sail_answers_otherwise_is_left_to_spark(sail_session, sql):
+    with pytest.raises(Unproven, match=r"other end|more than =|constant NOT IN"):
+        on_sail(sail_session, query(sql), [ORDERS, PEOPLE])

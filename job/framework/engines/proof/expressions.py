@@ -88,7 +88,11 @@ class Scope:
         return cast(value, V.BOOLEAN)
 
     def sort_key(self, order: S.Order, layer: Layer) -> str:
-        key = layer.add(comparable(self.value(order.child)).sql)
+        value = self.value(order.child)
+        if not V.is_atom(value.type) and order.nulls_first == order.descending:
+            # Sail moves the nulls within it too.
+            raise Unproven(f"sorting {V.spelled(value.type)} with nulls at the other end")
+        key = layer.add(comparable(value).sql)
         direction = "DESC" if order.descending else "ASC"
         return f"{key} {direction} NULLS {'FIRST' if order.nulls_first else 'LAST'}"
 

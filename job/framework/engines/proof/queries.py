@@ -18,6 +18,8 @@ from job.framework.engines.proof.values import Mistake, Unproven, Value
 
 _ONE_ROW = Relation("SELECT 1", [])
 
+_JOINABLE = re.compile(r"(?<! OR )\(\w+ = \w+\)(?! OR )")
+
 
 @dataclass(frozen=True)
 class Catalog:
@@ -44,6 +46,8 @@ class Catalog:
             raise Unproven(f"a subquery of {len(result.columns)} columns")
         inner = result.columns[0].value
         if not node.holds:
+            if within.context.is_correlated(_JOINABLE.sub("", result.sql)):
+                raise Unproven("a scalar subquery that is tied to its row by more than =")
             return Value(f"{V.SUBQUERY}{inner.sql} FROM ({result.sql}))", inner.type)
         if correlated and node.negated:
             raise Unproven("NOT IN with a correlated subquery")

@@ -131,6 +131,8 @@ class _QueryParser(ExpressionParser):
         elif self.take("("):
             is_query = self.at_query() or any(map(self.at, ("(", "VALUES", "TABLE")))
             source = self.closed(self.query() if is_query else self._joins(self._table()))
+            if is_query:  # even with no name, it hides the columns that it does not select
+                source = partial(Q.aliased, source, "", [])
         else:
             source = self._named_table()
         name = self.alias()
