@@ -55,10 +55,11 @@ def embedded_session(*, verbose: bool = False) -> Iterator[SparkSession]:
 def _drop_needless_work(client: Any) -> None:
     answers = client._execute_and_fetch_as_iterator
 
-    def without_a_commands_rows(request: Any) -> Iterator[Any]:
+    def without_a_commands_rows(request: Any, *more: Any, **named: Any) -> Iterator[Any]:
         """Which PySpark would make a pandas frame of, and not read."""
         is_command = request.plan.HasField("command")
-        return (each for each in answers(request) if not is_command or isinstance(each, dict))
+        found = answers(request, *more, **named)
+        return (each for each in found if not is_command or isinstance(each, dict))
 
     client._execute_and_fetch_as_iterator = without_a_commands_rows
     client._proto_to_string = lambda *_, **__: ""  # each plan as text, for a log that is off

@@ -46,7 +46,7 @@ def node(expression: Message) -> Node:
             return Name(
                 name_parts(it.unparsed_identifier), it.plan_id if it.HasField("plan_id") else None
             )
-        case "unresolved_star":
+        case "unresolved_star" if all(x.name == "unparsed_target" for x, _ in it.ListFields()):
             return S.Star(name_parts(it.unparsed_target)[:-1])
         case "unresolved_function" | "call_function":
             return Call(
@@ -58,7 +58,7 @@ def node(expression: Message) -> Node:
             return Alias(node(it.expr), list(it.name))
         case "cast":
             to = parse_type(it.type_str) if it.type_str else _type(it.type)
-            return S.Cast(node(it.expr), to)
+            return S.Cast(node(it.expr), to, or_null=getattr(it, "eval_mode", 0) == 3)
         case "unresolved_extract_value":
             return Call("[]", [node(it.child), node(it.extraction)])
         case "lambda_function":

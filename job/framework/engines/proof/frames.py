@@ -65,7 +65,7 @@ class Frames:
         return replace(result, columns=columns)
 
     def on_sql(self, plan: Message) -> Relation:
-        if plan.pos_args:
+        if any(field.name not in ("query", "args") for field, _ in plan.ListFields()):
             raise Unproven("spark.sql() with parameters of this form")
         parameters = {name: literal_of(each) for name, each in plan.args.items()}
         return parse_query(plan.query, parameters)(Catalog(self.views))
@@ -92,7 +92,8 @@ class Frames:
 
     def on_with_columns_renamed(self, plan: Message) -> Relation:
         source = self.relation(plan.input)
-        renames = {old.lower(): new for old, new in plan.rename_columns_map.items()}
+        pairs = [(each.col_name, each.new_col_name) for each in getattr(plan, "renames", [])]
+        renames = {old.lower(): new for old, new in pairs or plan.rename_columns_map.items()}
         if any(new.lower() in renames and new.lower() != old for old, new in renames.items()):
             raise Unproven("renaming a column to a name that is itself renamed")
         _require_exact_names(source, list(renames))

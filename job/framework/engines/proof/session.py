@@ -64,9 +64,7 @@ class Rewritten(LogicalPlan):
 
 
 class _RewrittenFrame(DataFrame):
-    def __init__(self, spark: Any, plan: Rewritten) -> None:
-        super().__init__(spark)
-        self._plan: Rewritten = plan
+    _plan: Rewritten
 
     @property
     def schema(self) -> T.StructType:
@@ -94,7 +92,7 @@ def rewritten(spark: Any, build: Callable[..., Frame], frames: Sequence[Frame]) 
         if not hasattr(type(output), "schema"):
             return output
         relation = watch.frames.relation(output._plan.plan(spark.client))
-        return _RewrittenFrame(spark, Rewritten(relation, watch.sources))
+        return _frame(spark, Rewritten(relation, watch.sources), _RewrittenFrame)
     except (RecursionError, DecodeError):
         raise Unproven("a plan of this depth") from None
     except Unproven as unproven:
@@ -109,7 +107,7 @@ def rewritten(spark: Any, build: Callable[..., Frame], frames: Sequence[Frame]) 
 def _stops_sail_too(spark: Any, stop: Unparsed) -> bool:
     """Each parser lacks some of Spark's grammar. At a typo, both stop at the same token."""
     try:
-        _ = stop.query and DataFrame.withPlan(SQL(stop.query), spark).schema
+        _ = stop.query and _frame(spark, SQL(stop.query)).schema
     except PySparkException as error:
         return f"found {stop.token} at" in str(error)
     return False
@@ -170,7 +168,7 @@ class _Watch:
             return None
         if (plan_id := plan.common.plan_id) not in self._made:
             client, name = self.spark.client, V.new_name("source")
-            self.sources[name] = DataFrame.withPlan(_Given(plan), self.spark)
+            self.sources[name] = _frame(self.spark, _Given(plan))
             self._made[plan_id] = name, type(client).schema(client, proto.Plan(root=plan))
         return view_of(*self._made[plan_id])
 
@@ -185,13 +183,13 @@ class _Watch:
             self._action()
         return plain(method, **arguments)
 
-    def _command(self, command: Message) -> tuple[None, dict[str, Any]]:
+    def _command(self, command: Message, *_: Any) -> tuple[Any, ...]:
         kind, view = command.WhichOneof("command_type"), command.create_dataframe_view
         if kind == "create_dataframe_view" and not view.is_global:
             self.frames = self.frames.with_view(view.name, view.input)
         elif kind != "sql_command":
             self._refuse(Unproven(f"the command {kind}"))
-        return None, {}
+        return (None, {}, None)[: 3 if hasattr(proto, "WithRelations") else 2]
 
     def _config(self, plain: Callable[[Message], Message], operation: Message) -> Message:
         if operation.WhichOneof("op_type") in ("set", "unset"):
@@ -228,6 +226,13 @@ def _stack() -> V.Stack:
     calls = traceback.walk_stack(sys._getframe(1))
     watched = itertools.takewhile(lambda call: call[0].f_code is not rewritten.__code__, calls)
     return [(frame.f_code.co_filename, line) for frame, line in watched]
+
+
+def _frame(spark: Any, plan: LogicalPlan, kind: type = DataFrame) -> Frame:
+    """Not by its constructor, which differs between PySpark 3 and 4."""
+    frame = spark.range(0)
+    frame._plan, frame.__class__ = plan, kind
+    return frame
 
 
 def view_of(name: str, schema: T.StructType) -> Relation:
