@@ -23,6 +23,10 @@ _EVERYWHERE = SQL_SEMANTICS | {
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
     "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
+    # With it, Spark 3.5 gives null for a correlated count of rows that it sees cannot exist.
+    "spark.sql.optimizer.excludedRules": (
+        "org.apache.spark.sql.catalyst.optimizer.PropagateEmptyRelation"
+    ),
 }
 _FROM_A_LAPTOP = {
     "spark.app.name": "job.run",

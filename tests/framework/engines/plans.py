@@ -8,6 +8,7 @@ from functools import reduce
 import pyarrow as pa
 from pyspark.sql import Window
 from pyspark.sql import functions as F
+from pyspark.sql.types import VarcharType
 
 NAN = float("nan")
 ORDERS = pa.table(
@@ -136,6 +137,15 @@ SELECT id, i FROM orders JOIN (SELECT id i, who w, kind k FROM orders) ON who <=
 SELECT id, p.who FROM orders o LEFT JOIN (SELECT * FROM people WHERE who = 1) p ON o.who = p.who ORDER BY p.who, id
 SELECT who, t FROM (SELECT who, explode(array(2, 1)) t FROM (SELECT DISTINCT who FROM orders)) ORDER BY who, t
 SELECT who, count(*) n FROM (SELECT who, explode(array(2, 1)) t FROM (SELECT DISTINCT who FROM orders)) GROUP BY who, t
+SELECT id, (SELECT count(*) FROM people p WHERE p.who = o.who AND 1 = 0) a FROM orders o
+SELECT id, (SELECT count(*) FROM (SELECT who, max(x) FROM people GROUP BY who) p WHERE p.who = o.who) a FROM orders o
+SELECT who FROM people WHERE who + 100 NOT IN (SELECT who FROM orders)
+SELECT who, kind, count(*) n FROM orders WHERE who = 1 GROUP BY ROLLUP (who, kind) ORDER BY who, kind
+SELECT who, kind, sum(n) n FROM (SELECT who, kind, count(*) n FROM orders GROUP BY who, kind ORDER BY who LIMIT 99) GROUP BY CUBE (who, kind)
+SELECT collect_list(id) OVER (ORDER BY id) a, collect_list(id) OVER (ORDER BY id DESC) b, sum(x) OVER (ORDER BY id DESC) c FROM orders
+SELECT array_except(tags, array('x')) a, array_union(array('x'), tags) b, coalesce(tags, array()) c FROM orders
+SELECT coalesce(home, named_struct('city', name, 'zip', who)) a FROM people
+SELECT explode(tags) tag, upper(tag) a FROM orders
 SELECT current_date = to_date(now()) a, current_timestamp() > TIMESTAMP '2024-01-01' b, curdate() = current_date() c
 """.strip().splitlines()
 
@@ -173,6 +183,11 @@ SELECT sum(max(id)) FROM orders
 def _self_join(orders, _):
     totals = orders.groupBy("who").agg(F.sum("id").alias("total"))
     return orders.join(totals, orders.who == totals.who).select("id", totals.total)
+
+
+def _right_self_join(orders, _):
+    early = orders.where("id < 4").select("id")
+    return early.join(orders, "id", "right").select(early.id, "kind")
 
 
 def _views(orders, people):
@@ -223,7 +238,7 @@ TRANSFORMS = {
         F.when(o.n > 2, "many").when(o.n.isNull(), None).otherwise(o.kind).alias("d"),
         F.md5("kind").alias("e"),
         o["id"].cast("decimal(5,1)"),
-        F.trim("kind").alias("f"),
+        F.trim(o.kind.cast(VarcharType(1))).alias("f"),
         F.from_unixtime("id").alias("g"),
         F.unix_timestamp("day").alias("h"),
         F.round("price").alias("i"),
@@ -287,6 +302,21 @@ TRANSFORMS = {
         .pivot("kind", ["a", "b"])
         .agg(F.sum("id").alias("s"), F.count("n").alias("c"))
     ),
+    "a pivot with text in it": lambda o, _: (
+        o.groupBy("id")
+        .pivot("who", ["1", "02"])
+        .agg(F.first("kind").alias("k"), F.count("*").alias("c"))
+    ),
+    "a pivot of text by numbers": lambda o, _: (
+        o.groupBy(o.who.cast("int")).pivot("kind", [7]).sum("id")
+    ),
+    "a right join with itself": _right_self_join,
+    "sorted, then exploded, in order": lambda o, _: (
+        o.orderBy(F.desc("id"))
+        .select("id", F.explode(F.sequence(o.id, F.lit(0).cast("long"))))
+        .limit(15)
+    ),
+    "one row for each struct": lambda _, p: p.dropDuplicates(["home"]).select("home"),
     "windows": lambda o, _: (
         o.withColumn("r", F.row_number().over(_by_who()))
         .where("r < 3")
@@ -322,7 +352,7 @@ TRANSFORMS = {
     "fillna": lambda o, _: (
         o.fillna(1.5)
         .union(o.fillna("-"))
-        .union(o.fillna({"n": 0, "kind": "?"}))
+        .union(o.fillna({"n": 0, "kind": 7, "day": "1900-01-01"}))
         .union(o.fillna(0, ["x", "kind"]))
     ),
     "rows of its own": lambda o, _: o.sparkSession.range(3).join(
@@ -348,8 +378,10 @@ TRANSFORMS = {
     "a timedelta": lambda o, _: o.select(
         (o.day.cast("timestamp") - dt.timedelta(1, 2, 3)).alias("a"), o.id * o.price
     ),
-    "replace": lambda o, _: o.replace({"a": "b", "b": None}).union(
-        o.replace("7", "", ["kind", "n"])
+    "replace": lambda o, _: (
+        o.replace({"a": "b", "b": None})
+        .union(o.replace("7", "", ["kind", "n"]))
+        .union(o.replace({0: None, 3: 1.5, NAN: 2}))
     ),
     "parameters": lambda o, _: o.sparkSession.sql(
         "SELECT id, :k k, :p * price p FROM {o} WHERE day > :d AND kind <> :k",

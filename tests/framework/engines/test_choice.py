@@ -1,5 +1,6 @@
 """Which engine `auto` takes, and what the user is told."""
 
+import datetime as dt
 import os
 import re
 import signal
@@ -10,6 +11,7 @@ from dataclasses import replace
 from decimal import Decimal
 from importlib.metadata import version
 
+import numpy as np
 import psutil
 import pytest
 from pyspark.sql import functions as F
@@ -89,6 +91,12 @@ def _in_paris(rows):
             "createDataFrame() of these values",
         ),
         (lambda rows: rows.select(F.regexp_replace("id", r"\W$", "")), r"expression \W$"),
+        (lambda rows: rows.fillna(2**53 + 1), "filling BIGINT with 9007199254740993"),
+        (lambda rows: rows.replace(1, 2, "ID"), "the name ID"),
+        (lambda rows: rows.select(F.struct("id").alias("s")).dropna(subset="s.id"), "name s.id"),
+        (lambda rows: rows.select(F.lit(dt.datetime(1500, 1, 1))), "timestamp of that age"),
+        (lambda rows: rows.sparkSession.createDataFrame([[1]], "a double"), "can not accept"),
+        (lambda rows: rows.sparkSession.createDataFrame(np.ones(1)), "of a ndarray"),
         (lambda rows: rows.rdd.toDF(), "rdd"),
         (lambda rows: rows.columns and rows.observe("o", F.count("id")), "observe()"),
     ],
@@ -127,7 +135,7 @@ PIPELINE = Pipeline(
 def test_a_reason_for_spark_or_for_not_loading_is_told_in_the_users_terms(tmp_path):
     copy_project(tmp_path)
     files = {
-        "squad_stat.sql": "SELECT symbol,\ntry_divide(price, price) FROM daily_prices",
+        "squad_stat.sql": "SELECT symbol,\nbround(price) FROM daily_prices",
         "typed.py": _WITH_A_UDF.format("F.pandas_udf(lambda each: each, T.LongType())"),
         "spelled.py": _WITH_A_UDF.format("F.pandas_udf(lambda each: each, 'long')"),
         "early.py": _WITH_A_UDF.format("F.col('price')"),
@@ -140,7 +148,7 @@ def test_a_reason_for_spark_or_for_not_loading_is_told_in_the_users_terms(tmp_pa
     done = command(tmp_path, "job.check", code=tmp_path, JAVA_HOME="", PATH="")
 
     for told in [
-        r"because of try_divide\(.*\) at job/pipelines/squad_stat.sql:2\.",
+        r"because of bround\(\) at job/pipelines/squad_stat.sql:2\.",
         r"because of a Python UDF at job/pipelines/typed.py:6\.",
         r"spelled.py:4: .*\s+Give the UDF's type as an object, such as LongType",
         r"early.py:4: .*\s+No engine has started when a module loads",

@@ -50,7 +50,7 @@ def collected(*, distinct: bool) -> Callable[[Value], Value]:
     return rewrite
 
 
-def percentile(value: Value, fraction: Value | None = None) -> str:
+def percentile(value: Value, fraction: Value | None = None, *_: Value) -> str:
     share = V.literal(float(fraction.constant) if fraction else 0.5, V.DOUBLE).sql
     key = V.comparable(Value("{0}", value.type)).sql
     items = f"sort_array({_ITEMS.replace('{0}', key)})"

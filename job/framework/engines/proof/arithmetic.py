@@ -68,6 +68,12 @@ def decimal(operator: str) -> Callable[[Value, Value], Value]:
     return rewrite
 
 
+def decimal_quotient_or_null(left: Value, right: Value) -> Value:
+    quotient = decimal("/")(left, right)
+    sql = quotient.sql.replace("CAST(", "TRY_CAST(")
+    return Value(sql.replace("{1}", "CASE WHEN {1} <> 0 THEN {1} END"), quotient.type)
+
+
 def decimal_sum(value: Value) -> Value:
     whole, scale = digits(value.type)
     return _as(_exact_sum(value), V.decimal_of(whole + 10, scale))

@@ -45,6 +45,8 @@ def cast(value: Value, to: T.DataType, *, or_null: bool = False) -> Value:
         return value
     if value.type == V.NULL:  # which may be a raise_error
         return Value(f"CAST({value.sql} AS {spelled(to)})", to, None, value.fallible)
+    if value.sql == "array()" and isinstance(to, T.ArrayType):
+        return Value(f"CAST(array() AS {spelled(to)})", to)
     if folded := _folded(value, to):
         return folded
     if value.type == V.STRING and to != V.BINARY:

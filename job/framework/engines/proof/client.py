@@ -5,6 +5,7 @@ from functools import partialmethod, reduce
 from typing import Any
 
 from pyarrow import ArrowException
+from pyspark.sql import types as T
 from pyspark.sql.connect.column import Column
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.expressions import ColumnReference, UnresolvedExtractValue
@@ -23,6 +24,7 @@ def mended_methods() -> list[tuple[type, str, Any]]:
         for owner, name, mended in [
             (DataFrame, "__getitem__", _column),
             (Column, "__getitem__", _item),
+            (Column, "cast", _cast),
             (DataFrame, "agg", _aggregated),
             (GroupedData, "agg", _aggregated),
             (SparkSession, "createDataFrame", _own_rows),
@@ -52,12 +54,26 @@ def _of_some_columns(frame: Any, plain: Callable[..., Any], *given: Any, **named
     return plain(frame, *given, **named)
 
 
-def _own_rows(spark: Any, plain: Callable[..., Any], *given: Any, **named: Any) -> Any:
-    """Arrow refuses values that Spark converts, such as a decimal of too many places."""
+def _own_rows(
+    spark: Any, plain: Callable[..., Any], data: Any, schema: Any = None, **named: Any
+) -> Any:
+    """Arrow refuses values that Spark converts, converts what it refuses, and nulls pandas' NaN."""
+    if hasattr(data, "shape"):
+        raise Unproven(f"createDataFrame() of a {type(data).__name__}")
     try:
-        return plain(spark, *given, **named)
+        frame = plain(spark, rows := list(data), schema, **named)
     except ArrowException:
         raise Unproven("createDataFrame() of these values") from None
+    if isinstance(schema, str | T.DataType):
+        verify = T._make_type_verifier(frame.schema)
+        for row in rows:
+            verify(row if isinstance(row, tuple | list | dict) else [row])
+    return frame
+
+
+def _cast(column: Any, plain: Callable[..., Any], dataType: Any) -> Any:
+    """Connect cannot send a text's length, which a cast ignores."""
+    return plain(column, "string" if isinstance(dataType, T.CharType | T.VarcharType) else dataType)
 
 
 def _aggregated(rows: Any, plain: Callable[..., Any], *items: Any) -> Any:

@@ -21,6 +21,8 @@ Message = Any
 _LITERALS = {"boolean": V.BOOLEAN, "byte": V.BYTE, "short": V.SHORT, "integer": V.INT}
 _LITERALS |= {"long": V.LONG, "float": V.FLOAT, "double": V.DOUBLE, "string": V.STRING}
 _EPOCH = dt.datetime.fromisoformat("1970-01-01")
+# Before the years 1583 and 1900, PySpark's classic client shifts a literal to Java's calendar.
+_FIRST_PLAIN = {"date": -141_349, "timestamp": -2_208_988_800 * 10**6}
 _IN_THE_USERS_WORDS = {
     "common_inline_user_defined_function": "a Python UDF",
     "map_partitions": "mapInPandas() or mapInArrow()",
@@ -85,6 +87,8 @@ def literal_of(it: Message) -> Value:
         return literal(value, _LITERALS[kind])
     if kind == "null":
         return literal(None, _type(value))
+    if kind in _FIRST_PLAIN and value < _FIRST_PLAIN[kind]:
+        raise Unproven(f"a literal {kind} of that age")
     if kind == "date":
         return literal(_EPOCH.date() + dt.timedelta(value), V.DATE)
     if kind == "timestamp":

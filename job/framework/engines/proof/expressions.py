@@ -87,14 +87,23 @@ class Scope:
             raise Unproven(f"a condition of type {V.spelled(value.type)}")
         return cast(value, V.BOOLEAN)
 
-    def sort_key(self, order: S.Order, layer: Layer) -> str:
+    def sort_key(self, order: S.Order, layer: Layer, *, in_window: bool = False) -> str:
         value = self.value(order.child)
         if not V.is_atom(value.type) and order.nulls_first == order.descending:
             # Sail moves the nulls within it too.
             raise Unproven(f"sorting {V.spelled(value.type)} with nulls at the other end")
-        key = layer.add(comparable(value).sql)
+        key = comparable(value).sql
+        if in_window:
+            if not V.is_atom(value.type) or value.type == V.BINARY:  # Sail mistakes their ties
+                raise Unproven(f"a window that is ordered by {V.spelled(value.type)}")
+            # Sail would run backwards over rows that it knows to be in the opposite order.
+            key = f"least({key}, {key})" if order.descending else f"least({key})"
         direction = "DESC" if order.descending else "ASC"
-        return f"{key} {direction} NULLS {'FIRST' if order.nulls_first else 'LAST'}"
+        return f"{layer.add(key)} {direction} NULLS {'FIRST' if order.nulls_first else 'LAST'}"
+
+    def over_groups(self) -> Scope:
+        """In which to try aggregates out, at no cost to the plan."""
+        return replace(self, ungrouped=self, groups=Stage())
 
     def find(self, name: Name) -> tuple[Column, Sequence[str]]:
         """The column, and the fields to follow within it."""
@@ -256,7 +265,10 @@ class Scope:
             raise Unproven(f"{call.name}() over this window")
         inner, layer = replace(self, windows=None), self.windows.arguments
         partition = [layer.add(comparable(inner.value(each)).sql) for each in window.partition]
-        order = [inner.sort_key(each, layer) for each in window.order]
+        order = [inner.sort_key(each, layer, in_window=True) for each in window.order]
+        sorted_by = V.columns_in(" ".join(inner.value(each.child).sql for each in window.order))
+        if order and sorted_by <= set(partition) and (self.is_sorted or not partition):
+            raise Unproven("a window that takes rows in the order in which they come")
         spec = f"PARTITION BY {', '.join(partition)} " * bool(partition)
         spec += f"ORDER BY {', '.join(order)} " * bool(order)
         kind, lower, upper = window.frame or (("RANGE", None, 0) if order else ("ROWS", None, None))

@@ -12,15 +12,21 @@ from job.framework.engines.proof import syntax as S
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.columns import Message, literal_of, node, nodes, order_of, unknown
 from job.framework.engines.proof.expressions import Scope
-from job.framework.engines.proof.names import Column, named
+from job.framework.engines.proof.names import Column
 from job.framework.engines.proof.queries import Catalog, table
 from job.framework.engines.proof.query_parser import parse_query
 from job.framework.engines.proof.relations import Relation
 from job.framework.engines.proof.selection import grouping_sets, select
+from job.framework.engines.proof.shorthands import (
+    filled,
+    is_complete_enough,
+    pivoted,
+    replaced,
+    subset,
+)
 from job.framework.engines.proof.syntax import Alias, Call, Name, Node, name_parts
 from job.framework.engines.proof.values import Unproven, Value, literal
 
-_PIVOTED = ("count", "sum", "avg", "mean", "min", "max")
 _JOINS = dict(enumerate(["INNER", "FULL", "LEFT", "RIGHT", "LEFT ANTI", "LEFT SEMI", "INNER"], 1))
 
 
@@ -142,12 +148,12 @@ class Frames:
         source, keys = self.relation(plan.input), nodes(plan.grouping_expressions)
         items, kind = nodes(plan.aggregate_expressions), plan.GroupType.Name(plan.group_type)[11:]
         if kind == "PIVOT":
-            items = _pivoted(plan.pivot, items)
+            items = pivoted(plan.pivot, items, Scope(self.context, [source.columns, source.joined]))
         elif kind not in ("GROUPBY", "ROLLUP", "CUBE"):
             raise unknown(kind.lower())
         _require_no_position(keys)
         sets = grouping_sets(kind, len(keys)) if kind in ("ROLLUP", "CUBE") else None
-        return select(source, [*keys, *items], self.context, keys=keys, sets=sets)
+        return select(source, [*map(_as_a_key, keys), *items], self.context, keys=keys, sets=sets)
 
     def on_sort(self, plan: Message) -> Relation:
         order = list(map(order_of, plan.order))
@@ -164,7 +170,7 @@ class Frames:
 
     def on_deduplicate(self, plan: Message) -> Relation:
         source = self.relation(plan.input)
-        return R.distinct(source, _named(source, plan.column_names) if plan.column_names else None)
+        return R.distinct(source, subset(source, plan.column_names) if plan.column_names else None)
 
     def on_hint(self, plan: Message) -> Relation:
         return self.relation(plan.input)
@@ -173,44 +179,17 @@ class Frames:
 
     def on_drop_na(self, plan: Message) -> Relation:
         source = self.relation(plan.input)
-        columns = _named(source, plan.cols)
-        counts = [S.Cast(Call("isnotnull", [_nan_as_null(each.value)]), V.INT) for each in columns]
-        total = Scope(self.context, []).value
-        known = Value(f"({' + '.join(total(each).sql for each in counts)})", V.INT)
-        least = plan.min_non_nulls if plan.HasField("min_non_nulls") else len(columns)
-        return R.where(source, Call(">=", [known, literal(least, V.INT)]), self.context)
+        return R.where(
+            source, is_complete_enough(plan, source, source.scope(self.context)), self.context
+        )
 
     def on_fill_na(self, plan: Message) -> Relation:
-        source, values = self.relation(plan.input), list(map(literal_of, plan.values))
-        columns = _named(source, plan.cols)
-        filled: dict[str, Node] = {}
-        for column, value in zip(
-            columns, values * len(columns) if len(values) == 1 else values, strict=True
-        ):
-            kind = column.value.type
-            numbers = isinstance(kind, T.NumericType) and isinstance(value.type, T.NumericType)
-            if numbers or kind == value.type:
-                either = Call("coalesce", [_nan_as_null(column.value), S.Cast(value, kind)])
-                filled[column.name] = Alias(either, [column.name])
-            elif plan.cols and (len(values) > 1 or len(columns) == 1):
-                # One column and a dictionary of one look alike here, and Spark tells them apart.
-                raise Unproven(f"filling {V.spelled(kind)} with {V.spelled(value.type)}")
-        if len({each.name for each in source.columns}) < len(source.columns):
-            raise Unproven("fillna() on two columns of one name")
-        return select(source, [filled.get(c.name, c) for c in source.columns], self.context)
+        source = self.relation(plan.input)
+        return select(source, filled(plan, source), self.context)
 
     def on_replace(self, plan: Message) -> Relation:
         source = self.relation(plan.input)
-        pairs = [(literal_of(it.old_value), literal_of(it.new_value)) for it in plan.replacements]
-        if {old.type for old, _ in pairs} != {V.STRING}:
-            raise Unproven("replace() of anything but text")
-
-        texts = [each for each in _named(source, plan.cols) if each.value.type == V.STRING]
-        items = [
-            Alias(S.switch(c.value, pairs, c.value), [c.name]) if c in texts else c
-            for c in source.columns
-        ]
-        return select(source, items, self.context)
+        return select(source, replaced(plan, source), self.context)
 
     def _sided(self, on: Node, left: Relation, right: Relation) -> Node:
         """In a self-join, Spark reads `a.key == b.key` as one from each side."""
@@ -228,41 +207,17 @@ class Frames:
         return on
 
 
-def _named(source: Relation, names: Sequence[str]) -> Sequence[Column]:
-    return [named(name, source.columns) for name in names] or source.columns
-
-
 def _by_name(source: Relation, names: Mapping[str, str]) -> list[Node | Column]:
     """`names` are by their lower case."""
     own = {each.name.lower(): each for each in source.columns}
     return [own.get(key) or Alias(literal(None, V.NULL), [name]) for key, name in names.items()]
 
 
-def _pivoted(pivot: Message, items: Sequence[Node]) -> list[Node]:
-    """A column for each value and aggregate. With no row for it, even a count is null."""
-    if not pivot.values:
-        raise Unproven("pivot() without its values")
-    columns: list[Node] = []
-    for value in map(literal_of, pivot.values):
-        only = Call("<=>", [node(pivot.col), value])
-        any_row = Call(">", [Call("count", [S.Star()], where=only), literal(0, V.INT)])
-        for item in items:
-            call = item.child if isinstance(item, Alias) else item
-            if (
-                not isinstance(call, Call)
-                or call.name not in _PIVOTED
-                or value.type not in (V.STRING, V.INT)
-            ):
-                raise Unproven(f"pivot() of {S.name_of(call)}")
-            name = f"{value.constant}_{S.name_of(item)}" if items[1:] else str(value.constant)
-            columns.append(Alias(Call("when", [any_row, replace(call, where=only)]), [name]))
-    return columns
-
-
-def _nan_as_null(value: Value) -> Node:
-    if value.type not in V.FLOATING:
-        return value
-    return Call("nanvl", [value, literal(None, value.type)])
+def _as_a_key(key: Node) -> Node:
+    """Here a cast does not keep its column's name."""
+    if isinstance(key, S.Cast):
+        return Alias(key, [f"CAST({S.name_of(key)} AS {V.spelled(key.type)})"])
+    return key
 
 
 def _require_exact_names(source: Relation, names: Sequence[str]) -> None:

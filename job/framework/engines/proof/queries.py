@@ -175,6 +175,6 @@ def _by_alias(node: Node) -> Node:
 
 def _is_key(item: Node, rows: Scope) -> bool:
     """For GROUP BY ALL: an item with no aggregate in it."""
-    scope = replace(rows, ungrouped=rows, groups=type(rows.groups)())
+    scope = rows.over_groups()
     scope.value(item)
     return not scope.groups.calls

@@ -109,13 +109,17 @@ def join(
         keys = [each.stored_as(layer.add(each.value.sql)) for each in keys]
     paired = [each for pair in pairs for each in pair if each in columns]
     rest = [each for each in columns if each not in paired]
-    return Relation(layer.over(sql), keys + rest, joined + [c for c in paired if c not in keys])
+    joined += [each for each in paired if each not in keys]
+    if how == "RIGHT":  # a column that both sides descend from stands for the left one
+        keys = [replace(b, origin=None) if a.origin == b.origin else b for a, b in pairs]
+    return Relation(layer.over(sql), keys + rest, joined)
 
 
 def disguised(sql: str, hidden: Sequence[str], kept: Sequence[str]) -> str:
     """The `kept` columns, of which Sail forgets what it knew of the `hidden` ones.
 
-    It takes a column for constant after an outer join adds nulls, and for unique after `explode`.
+    It takes a column for constant after an outer join or a rollup adds nulls, and for unique after
+    `explode`.
     """
     fence = Layer()
     always = f"{fence.add('rand()')} < 2D"
@@ -140,6 +144,8 @@ def combine(operator: str, left: Relation, right: Relation, *, keep_repeats: boo
         ]
         both = Relation(f"({left.sql}) UNION ALL ({right.sql})", columns)
         return both if keep_repeats else distinct(both)
+    if not all(map(V.is_atom, kinds)):  # Sail's join can overlook a struct that is a constant
+        raise Unproven(f"{operator} of arrays or structs")
     sides, keys = [], []
     for side in (left, right):
         sql, names = side.sql, [each.value.sql for each in side.columns]
@@ -166,7 +172,7 @@ def _converted(source: Relation, kinds: Sequence[T.DataType], *, as_keys: bool) 
 def _numbered(sql: str, keys: Sequence[str], order: Sequence[str] = ()) -> tuple[str, str]:
     layer = Layer()
     spec = f"PARTITION BY {', '.join(dict.fromkeys(keys))} ORDER BY {', '.join(order or keys[:1])}"
-    place = layer.add(f"row_number() OVER ({spec})")
+    place = layer.add(f"row_number() OVER ({spec} ROWS UNBOUNDED PRECEDING)")
     return layer.over(sql), place
 
 

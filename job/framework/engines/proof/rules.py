@@ -30,6 +30,7 @@ Argument = Value | Function
 # Sail's planning time triples with each of these inside another, unless an array parts them.
 _SLOW_TO_PLAN = ("+", "-", "*", "/", "%")
 _DEEPEST_NESTING = 6
+_NESTED = (T.ArrayType, T.StructType)
 
 TYPES = {V.spelled(each).lower(): each for each in V.ATOMS}
 TYPES["texts"] = T.ArrayType(V.STRING)
@@ -120,7 +121,8 @@ class Rule:
         if any(isinstance(each, Function) != (name[0] == "(") for name, each in pairs):
             return None
         mixed = [each.type for name, each in pairs if _is_mixed(name) and isinstance(each, Value)]
-        if "U:" in self.signature and V.STRING in mixed and set(mixed) - {V.STRING, V.NULL}:
+        is_strict = any(_is_mixed(name) and name[0] == "U" for name in parameters)
+        if is_strict and V.STRING in mixed and set(mixed) - {V.STRING, V.NULL}:
             return None
         try:
             common = V.widest(mixed)
@@ -202,6 +204,12 @@ def applied(name: str, rules: Sequence[Rule], arguments: Sequence[Argument]) -> 
     """The call's value on a row."""
     rule, fitted = match(name, rules, arguments)
     value = rule.template(fitted)
+    kinds = [each.type for each in fitted]
+    for place, each in enumerate(fitted):
+        # Sail fails where two of a type meet, if it knows of only one that it holds no null.
+        is_nested = isinstance(arguments[place], Value) and isinstance(each.type, _NESTED)
+        if is_nested and kinds.count(each.type) > 1:
+            fitted[place] = replace(each, sql=f"CAST({each.sql} AS {V.spelled(each.type)})")
     sql = V.fill(value.sql, *fitted)
     nesting = max((each.nesting for each in arguments if isinstance(each, Value)), default=0)
     nesting += name in _SLOW_TO_PLAN and value.type not in V.FLOATING

@@ -36,7 +36,7 @@ def select(
     by_sql = {key.sql: name for key, name in zip(given, named, strict=True)}
     scope = Scope(context, rows.columns, rows, by_sql, groups, windows, bool(source.order))
     outputs: list[Column] = []
-    aliases: list[Column] = []
+    aliases = [each for each in items if isinstance(each, Column)]  # such as `explode` made
     for item in items:
         outputs += _outputs(item, replace(scope, columns=[*scope.columns, aliases]))
         aliases += outputs[-1:] if isinstance(item, Alias) else []
@@ -55,6 +55,9 @@ def select(
         sql = grouped(sql, groups, [each.sql for each in named], sets)
         if not named and not context.is_correlated(sql):
             sql += _ONLY_A_FENCE
+        if sets:
+            hidden = list(dict.fromkeys(each.sql for each in named))
+            sql = disguised(sql, hidden, [*hidden, *groups.calls.values()])
         sql = f"SELECT * FROM ({sql}) WHERE {' AND '.join(tests)}" if tests else sql
         used = [*tests, *top, *windows.given, *windows.arguments, *windows.calls, *sort_keys]
         used += [each.value.sql for each in columns]
@@ -104,16 +107,21 @@ def _generated(
         if isinstance(call, Call) and call.name in RULES and "rows" in RULES[call.name][0].places:
             given = list(map(Scope(context, [source.columns, source.joined]).value, call.arguments))
             rule, arrays = match(call.name, RULES[call.name], given)
-            usual = {"pos": V.INT} if call.name.startswith("pos") else {}
-            kinds = usual | {"col": rule.template(arrays).type}
-            names = item.names if isinstance(item, Alias) else list(kinds)
-            if len(names) != len(kinds):
+            usual = ["pos", "col"] if call.name.startswith("pos") else ["col"]
+            kind = rule.template(arrays).type
+            names = item.names if isinstance(item, Alias) else usual
+            if len(names) != len(usual):
                 break
-            made = list(map(Column, names, [Value(V.new_name(), it) for it in kinds.values()]))
-            layer, listed = Layer(), ", ".join(each.value.sql for each in made)
-            generator = f"{call.name}({layer.add(arrays[0].sql)}) AS ({listed})"
+            layer, pos, col = Layer(), Value(V.new_name(), V.INT), Value(V.new_name(), kind)
+            made = list(map(Column, names, [pos, col][-len(names) :]))
+            generator = f"pos{call.name.removeprefix('pos')}({layer.add(arrays[0].sql)})"
             rows, known = source.sql, source.reachable
             rows = disguised(rows, known, known) if " GROUP BY " in rows else rows
-            sql = f"SELECT *, {generator} FROM ({layer.over(rows)})"
-            return replace(source, sql=sql), [*items[:place], *made, *items[place + 1 :]]
+            sql = f"SELECT *, {generator} AS ({pos.sql}, {col.sql}) FROM ({layer.over(rows)})"
+            order = [*source.order, pos.sql] if source.order else []
+            return replace(source, sql=sql, order=order), [
+                *items[:place],
+                *made,
+                *items[place + 1 :],
+            ]
     return source, items

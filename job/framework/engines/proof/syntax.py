@@ -108,6 +108,8 @@ def name_of(node: Node) -> str:
             return str(member)
         case Call("count", [Star()]):
             return "count(1)"
+        case Call("first" | "last" as name, [child, _]):
+            return f"{name}({name_of(child)})"
         case Call("+" | "-" | "*" | "/" | "%" as operator, [left, right]):
             return f"({name_of(left)} {operator} {name_of(right)})"
         case Call(name, arguments, distinct):
