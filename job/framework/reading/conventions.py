@@ -10,6 +10,9 @@ from job.framework.reading.options import ReadOptions
 from job.framework.terminal import one_line
 from job.pipeline import Field
 
+FORMULA = r"(?:[\s\x{FEFF}]*[=+\-@＝＋－＠]|[\t\r])"
+"""Text that starts so is written to CSV behind a ', or a spreadsheet would run it."""
+
 
 @dataclass(frozen=True)
 class Conventions:

@@ -50,7 +50,8 @@ class CsvReader:
             self.figures = []
         self.quoting = Quoting(header, self.verbatim)
         mark = f"[{self.syntax.separator}]"
-        self.empty = rf'^(?:\s|{mark}|" *")*$'
+        # Windows' `copy` ends the files that it has joined with a Ctrl-Z.
+        self.empty = rf'^(?:[\s\x1a]|{mark}|" *")*$'
 
     def read(self, blocks: Iterable[bytes], *, ends_file: bool = True) -> Iterator[Decoding]:
         unfinished = b""

@@ -130,10 +130,6 @@ def from_native(column: pa.Array, kind: str) -> pa.Array:
     if low // per_day < _FIRST_DAY or high // per_day > _LAST_DAY:
         days = counts.fill_null(0).to_numpy() // per_day
         column = only(column, (days >= _FIRST_DAY) & (days <= _LAST_DAY))
-    if kind == "DATE" and re.match("[+-]", getattr(own, "tz", None) or ""):
-        # Dataproc's Arrow knows zones by name only.
-        ahead = dt.datetime.strptime(own.tz, "%z").utcoffset()
-        column = pc.add(column.view(pa.timestamp(own.unit)), ahead)
     return column.cast(TYPES[kind].arrow, safe=False)
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import BinaryIO
 
@@ -16,7 +17,7 @@ import pyarrow.compute as pc
 from job.framework.arrow_text import Vector, as_one_value, matches, text_codes
 from job.framework.errors import JobError
 from job.framework.reading import chunks, json_files, numbers, totals
-from job.framework.reading.conventions import Conventions
+from job.framework.reading.conventions import FORMULA, Conventions
 from job.framework.reading.csv_header import CsvHeader, sniff_header
 from job.framework.reading.csv_quotes import EndsInsideQuotes
 from job.framework.reading.csv_rows import CsvReader
@@ -25,15 +26,13 @@ from job.framework.reading.json_files import JsonForm, JsonReader
 from job.framework.reading.json_tokens import Tokens
 from job.framework.reading.names import Source
 from job.framework.reading.parquet import ParquetReader
-from job.framework.reading.records import Records, leaves, typed_records
+from job.framework.reading.records import Decoding, Records, leaves, typed_records
 from job.framework.reading.values import NUMBER_TYPES, shown_conventions
 from job.framework.storage import StoredFile
 from job.pipeline import Field, Layout
 
 MAY_HAVE_TOTALS, MAY_BE_THOUSANDS = "totals", "thousands"
 """What a chunk may leave in doubt, for a second look at its whole file."""
-FORMULA = r"(?:[\s\x{FEFF}]*[=+\-@＝＋－＠]|[\t\r])"
-"""Text that starts so is written to CSV behind a ', or a spreadsheet would run it."""
 _COMMA_DECIMAL = r'"\D?\d+(?:(?:\.\d{3})+,\d+|,\d\d) ?\D?"'
 _QUOTATION = r"'[=+\-@][\w .]*'(\s|$)"
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
@@ -72,7 +71,7 @@ class Dialect:
         return records
 
     def _doubts(self, raw: Records, records: Records) -> Iterator[str]:
-        if not self.source.options.verbatim and any(map(totals.stand_out, self._plain(records))):
+        if not self.source.options.verbatim and totals.suspect_chunk(self._plain(records), None):
             yield MAY_HAVE_TOTALS
         if self.conventions.assumed and self.conventions.plain_point and not self.parquet:
             for member, text in leaves(self.source.layout.fields, raw.columns):
@@ -80,16 +79,11 @@ class Dialect:
                 if is_written and numbers.may_be_thousands(text):
                     yield MAY_BE_THOUSANDS
 
-    def may_have_totals(self, records: Records, counts: Vector | None, text: bytes) -> bool:
-        """In a head or, with the number of records of each, in some whole files."""
-        columns = self._plain(records)
+    def may_have_totals(self, records: Records, counts: Vector, texts: pa.Array) -> Vector:
+        """For some whole files, with the number of records and the text of each."""
         if self.source.options.verbatim or not len(records):
-            return False
-        if counts is not None and totals.may_end(columns, counts):
-            return True
-        if self.header:  # its label may be in a column that is not read
-            return bool(matches(as_one_value(text), totals.MENTION)[0])
-        return totals.are_mentioned(columns)
+            return np.zeros(len(counts), bool)
+        return totals.suspect_files(self._plain(records), counts, texts if self.header else None)
 
     def _plain(self, records: Records) -> list[pa.Array]:
         """The columns that the file gives, but for lists and records."""
@@ -106,12 +100,13 @@ class Head:
     unread: Sequence[str] = field(default_factory=list)
     """The columns or keys that no field takes."""
 
-    def every_column(self, file: BinaryIO) -> Iterator[list[pa.Array]]:
+    def every_column(self, file: BinaryIO) -> Iterator[totals.ReadColumns]:
         """The file's records from its start, with the columns that no field reads."""
         dialect, source = self.dialect, self.dialect.source
         if dialect.parquet:
             wanted = [*dialect.parquet.taken, *self.unread[: totals.COLUMNS_ADDED]]
-            yield from (x.columns for x in dialect.parquet.file.iter_batches(1 << 14, None, wanted))
+            for batch in dialect.parquet.file.iter_batches(1 << 14, None, wanted):
+                yield partial(list, batch.columns)
             return
         if header := dialect.header:
             places = {*header.places.values(), *range(len(header.names))[: totals.COLUMNS_ADDED]}
@@ -126,7 +121,11 @@ class Head:
         file.seek(0)
         reader = replace(dialect, source=source).text_reader()
         for decode in reader.read(chunks.whole_file(file, source.options)):
-            yield list(decode().columns.values())
+            yield partial(_columns_of, decode)
+
+
+def _columns_of(decode: Decoding) -> list[pa.Array]:
+    return list(decode().columns.values())
 
 
 @dataclass
@@ -183,8 +182,9 @@ def _find_totals(head: Head, file: BinaryIO, text: bytes) -> None:
     """They are bad records or, in the head of a large file, a reason for a second look."""
     dialect, lengths = head.dialect, np.array([len(records) for records in head.records])
     body = text.split(b"\n", dialect.header.last_line)[-1] if dialect.header else b""
-    counts = lengths[-1:] if head.complete else None
-    if head.records and dialect.may_have_totals(head.records[-1], counts, body):
+    if lengths.any() and dialect.may_have_totals(
+        head.records[-1], lengths[-1:], as_one_value(body)
+    ):
         columns = islice(head.every_column(file), None if head.complete else 1)
         rows = totals.find(columns, dialect.conventions.decimal)
         head.records[0].doubts |= {MAY_HAVE_TOTALS} if rows and not head.complete else set()

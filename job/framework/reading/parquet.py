@@ -1,5 +1,6 @@
 """The rows of a Parquet file."""
 
+import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import IO
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from job.framework.arrow_text import joined
 from job.framework.errors import JobError
 from job.framework.reading import keys
 from job.framework.reading.names import Source
@@ -111,10 +113,24 @@ class ParquetReader:
         if pa.types.is_float16(kind):
             values = column.view(pa.uint16()).fill_null(0).to_numpy().view(np.float16)
             return pa.array(values.astype(float), mask=column.is_null().to_numpy(False))
+        if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
+            return _without_offset(column, member)
         if not str(kind).startswith(_JUDGED_AS_THEY_ARE):
             column = column.cast(pa.string())
             column.validate(full=True)
         return column
+
+
+def _without_offset(moments: pa.Array, member: Field) -> pa.Array:
+    """Dataproc's Arrow knows zones by name only."""
+    unit, offset = moments.type.unit, moments.type.tz
+    if member.type == "TIMESTAMP":
+        return moments.view(pa.timestamp(unit, "UTC"))
+    ahead = pa.scalar(dt.datetime.strptime(offset, "%z").utcoffset(), pa.duration(unit))
+    local = pc.add(moments.view(pa.timestamp(unit)), ahead)
+    if member.type == "DATE":
+        return local
+    return joined(local.cast(pa.string()), offset.replace(":", ""))
 
 
 def _paths(members: Iterable[pa.Field]) -> Iterator[tuple[str, list[str]]]:

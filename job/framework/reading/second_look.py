@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
-from job.framework.engines.tasks import RunEach
+from job.framework.engines.tasks import RunEach, local_cores
 from job.framework.reading import chunks, totals
 from job.framework.reading.dialect import (
     MAY_BE_THOUSANDS,
@@ -19,6 +19,8 @@ from job.framework.reading.names import Source
 from job.framework.reading.parts import TaskReport
 from job.framework.reading.splits import SPLIT_SHIFT, Split, opened
 from job.framework.storage import StoredFile
+
+_MOST_THREADS = 4
 
 Answer = TypeVar("Answer")
 
@@ -53,7 +55,8 @@ def _total_rows(source: Source, file: StoredFile) -> list[int]:
     with opened(file) as stream:
         head = sniff(stream, file, source)
         assert head
-        return totals.find(head.every_column(stream), head.dialect.conventions.decimal)
+        threads = min(local_cores(), _MOST_THREADS)
+        return totals.find(head.every_column(stream), head.dialect.conventions.decimal, threads)
 
 
 def _has_decimal_comma(source: Source, file: StoredFile) -> bool:

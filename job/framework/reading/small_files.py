@@ -18,9 +18,8 @@ import pyarrow.compute as pc
 from job.framework.arrow_text import Vector, matches, ranges, slices, text_codes
 from job.framework.errors import JobError
 from job.framework.reading import chunks, values
-from job.framework.reading.conventions import Conventions, Problem
+from job.framework.reading.conventions import FORMULA, Conventions, Problem
 from job.framework.reading.dialect import (
-    FORMULA,
     Dialect,
     assumed_conventions,
     has_decimal_comma,
@@ -114,14 +113,7 @@ def _as_one(bodies: list[bytes], dialect: Dialect, sources: Sequence[Source]) ->
     if dialect.json and all(name in raw.absent for name in raw.columns):  # perhaps an envelope
         is_sound[owners[np.all([raw.absent[name] for name in raw.columns], axis=0)]] = False
 
-    halves = [(0, len(bodies))]
-    for start, end in halves:
-        some, counts = records.between(edges[start], edges[end]), np.diff(edges[start : end + 1])
-        if dialect.may_have_totals(some, counts[counts > 0], text[offsets[start] : offsets[end]]):
-            if end - start == 1:
-                is_sound[start] = False
-            else:
-                halves += [(start, middle := (start + end) // 2), (middle, end)]
+    is_sound &= ~dialect.may_have_totals(records, np.diff(edges), files)
     return Together(records, conventions, edges, is_sound)
 
 

@@ -5,9 +5,8 @@ The answer takes a pass over every column of the file, so cheap signs decide whi
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +14,14 @@ import pyarrow.compute as pc
 
 from job.framework.arrow_text import (
     Vector,
+    as_one_value,
     flags,
     matches,
-    slices,
     text_bytes,
     text_codes,
     text_offsets,
 )
+from job.framework.engines.tasks import in_order
 from job.framework.reading import numbers
 from job.framework.reading.conventions import Conventions, Problem
 
@@ -37,185 +37,217 @@ _WORDS = (
     "|spolu|ukupno|skupaj|összesen|toplam|jumlah|σύνολο|итого?|всего|всього|разом|общо"
     "|المجموع|الإجمالي|合計|合计|総計|總計|总计|小計|小计|합계|총계)"
 )
-MENTION = rf"(?i:(?:^|[^a-z0-9_]){_WORDS}(?:[^a-z0-9_]|$))"
+_MENTION = rf"(?i:(?:^|[^a-z0-9_]){_WORDS}(?:[^a-z0-9_]|$))"
 _NOTHING_ELSE = rf"(?i)^\W*(?:grand |sub.)?{_WORDS}\W*$"
 _BEGINS_A_NAME = rf"(?i){_WORDS} +[a-z]"
-_NEVER_A_NAME = r"\W*((sub|grand).?total|zwischensumme|total (rows|records|g[eé](n[eé])?ral))\W*$"
+_NEVER_A_NAME = r"^\W*((sub|grand).?total|zwischensumme|total (rows|records|g[eé](n[eé])?ral))\W*$"
 _ANY_VALUE = r"(?i)^\s*(-?$|\(?(alle?|tous|todos)\b)"
 _LIKE_A_NUMBER = r"(?i)^\W*\d[\d.,' \x{80}-\x{ffff}]*(e.*|[ $)]*)$"
 _LONGEST_LABEL = 60
 _FEW = 3
+_LAST_ROWS = 10_000
+_NUMBERS = ("int", "uint", "float", "double", "decimal")
+# The odds against chance that a last row with no label needs, by whether it has a name of its own.
+_ODDS_IF_NAMELESS, _ODDS_IF_NAMED = 15, 200
+
+ReadColumns = Callable[[], list[pa.Array]]
 
 
-def are_mentioned(columns: Iterable[pa.Array]) -> bool:
-    return any(_labelled(each).any() for each in columns)
+def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | None) -> Vector:
+    """Which of some whole files, of so many rows each, have a label or a last row like a total.
+
+    Their own `texts` also show a label in a column that is not read.
+    """
+    owners, lasts = np.repeat(np.arange(len(counts)), counts), (np.cumsum(counts) - 1).clip(0)
+
+    def by_file(values: Vector) -> Vector:
+        return np.bincount(owners, values, len(counts))
+
+    found = np.zeros(len(counts), bool) if texts is None else matches(texts, _MENTION)
+    for column in columns:
+        if texts is None:
+            found |= by_file(_labelled(column)) > 0
+        if (ends_blank := _blank(column.take(lasts))).any():
+            found |= ends_blank & (by_file(_blank(column)) == 1) & (counts >= _FEW)
+        if str(column.type).startswith(_NUMBERS):
+            values = np.nan_to_num(_numbers(column))
+            adds_up = np.isclose(2 * values[lasts], by_file(values), rtol=1e-4)
+            found |= adds_up & (values[lasts] != 0) & (counts >= _FEW)
+    return found
 
 
-def may_end(columns: Iterable[pa.Array], counts: Vector) -> bool:
-    """Whether the last row of some file, of so many rows each, could be a total with no label."""
-    lasts = np.cumsum(counts) - 1
-    for column in columns if counts.max() > _FEW else ():
-        blank, values = _blank(column), _figures(column)
-        blanks, sums = (np.add.reduceat(x, lasts + 1 - counts) for x in (blank, values))
-        adds_up = np.isclose(2 * values[lasts], sums, rtol=1e-4) & (sums != 0)
-        if ((counts > _FEW) & (adds_up | (blank[lasts] & (blanks == 1)))).any():
-            return True
-    return False
-
-
-def stand_out(column: pa.Array) -> bool:
+def suspect_chunk(columns: list[pa.Array], lines: pa.Array | None) -> bool:
     """Whether a chunk of a larger file has a rare label, or ends with a lone blank or a peak."""
+    return (lines is not None and _has_label_at_an_end(lines)) or any(map(_stands_out, columns))
+
+
+def _stands_out(column: pa.Array) -> bool:
     if _blank(column[-1:]).any() and _blank(column).sum() == 1:
         return True
     if column.type != pa.string():
-        start = _figures(column[:1000]).sum()  # spares most chunks the whole sum
-        last = _figures(column[-1:]).sum()
-        return bool(0 < start / 2 <= last * 1.001 and _figures(column).sum() / 2 <= last * 1.001)
-    edges = pa.concat_arrays([column[:1], column[-_FEW:]])
-    if _labelled(edges).any() and _labelled(column).sum() <= _FEW:
+        sizes = np.abs(np.nan_to_num(_numbers(column[-_LAST_ROWS:])))
+        return bool(0 < sizes.sum() / 2 <= sizes[-1] * 1.001)
+    if _has_label_at_an_end(column):
         return True
     # RE2 finds a single word several times faster than it follows a pattern.
-    text, offsets = text_bytes(column), text_offsets(column)
-    if not matches(slices(text, np.array([0, len(text)])), "(?i)tota")[0]:
+    if not _holds(column, "tota"):
         return False
+    offsets = text_offsets(column)
     initials = text_codes(column).take(offsets[:-1] - offsets[0], mode="clip")
     likely = pc.filter(column, np.isin(initials, list(b"TtSsGg*")))
     return bool(0 < matches(likely, _NOTHING_ELSE).sum() <= _FEW)
 
 
-def find(chunks: Iterable[Sequence[pa.Array]], decimal: str) -> list[int]:
+def _has_label_at_an_end(text: pa.Array) -> bool:
+    ends = pa.concat_arrays([text[:1], text[-_FEW:]])
+    return bool(matches(ends, _MENTION).any() and matches(text, _MENTION).sum() <= _FEW)
+
+
+class _Rows(NamedTuple):
+    """Some rows, with each run of those that cannot be totals added up to one."""
+
+    values: Vector
+    """A number for each column, and then one that counts rows."""
+    labels: list[str]
+    odds_needed: Vector
+    """Those of the last row that has a number or a label; zero for the others."""
+    nonzero: Vector
+    spoiled: Vector
+    """For each column, whether it has a cell such as 4x."""
+
+
+def find(chunks: Iterable[ReadColumns], decimal: str, threads: int = 1) -> list[int]:
     """The numbers of the total rows, among all the rows of a file."""
-    sums = _Sums()
-    for columns in chunks:
-        decoded = (x.dictionary_decode() if pa.types.is_dictionary(x.type) else x for x in columns)
-        plain = (x.cast(pa.string()) if x.type == pa.large_string() else x for x in decoded)
-        sums.add([each for each in plain if not pa.types.is_nested(each.type)], decimal)
-    return sorted({*sums.labelled_totals(), *sums.unlabelled_total()})
-
-
-@dataclass
-class _Sums:
-    """A vector has a number for each column, and then one that counts rows."""
-
-    length: int = 0
-    rows: list[int] = field(default_factory=list)
-    """Those with a label."""
-    labels: list[str] = field(default_factory=list)
-    own: list[Vector] = field(default_factory=list)
-    above: list[Vector] = field(default_factory=list)
-    """For each row with a label, the sum of all the rows above it that have none."""
-    data: Vector = field(default_factory=lambda: np.zeros(1))
-    tallies: Vector = field(default_factory=lambda: np.zeros(1))
-    """Of each column's cells that are not zero, that are blank, and that are a spoiled number."""
-    last: tuple[int, Vector, Vector] | None = None
-    """The last row that has a number or a label, with its numbers and its blanks."""
-    counts_rows: Vector | None = None
-
-    def add(self, columns: Sequence[pa.Array], decimal: str) -> None:
-        if not columns or not (length := len(columns[0])):
-            return
-        cells = [_cells(each, decimal) for each in [*columns, pa.array(np.ones(length))]]
-        values, labelled, blank, spoiled = map(np.column_stack, zip(*cells, strict=True))
-        counted = labelled.any(axis=1) | ~np.isnan(values[:, :-1]).all(axis=1)
-        if self.counts_rows is None:  # in such a column, 1 + 2 = 3 means nothing
-            self.counts_rows = (np.diff(values, axis=0) == 1).all(axis=0) & (length > 2)
-        values[:, self.counts_rows] = np.nan
-        data, marked = np.nan_to_num(values), np.flatnonzero(labelled.any(axis=1))
-        data[marked] = 0
-        running = self.data + np.cumsum(data, axis=0)
-        for row, place in zip(marked.tolist(), labelled[marked].argmax(axis=1), strict=True):
-            self.rows.append(self.length + row)
-            self.labels.append(columns[place][row].as_py().strip().lower())
-        self.own.append(values[marked])
-        self.above.append(running[marked])
-        tallies = [data != 0, blank & counted[:, None], spoiled]
-        self.tallies = self.tallies + np.sum(tallies, axis=1)
-        for row in np.flatnonzero(counted)[-1:].tolist():
-            self.last = self.length + row, values[row], blank[row]
-        self.data, self.length = running[-1], self.length + length
-
-    def labelled_totals(self) -> list[int]:
-        if not (self.rows and self.last):
-            return []
-        own, above, labels = np.vstack(self.own), np.vstack(self.above), pa.array(self.labels)
-        bare, like_a_name = matches(labels, _NOTHING_ELSE), matches(labels, _BEGINS_A_NAME)
-
-        def equals(sums: Vector, rows: Vector | int = 2) -> Vector:
-            # A report rounds each row, but adds up the exact figures.
-            rounding = np.minimum(np.abs(sums) * 0.011, sums[..., -1:] / 2) * bare[:, None]
-            near = np.where((np.abs(own - sums) <= rounding) & (sums[..., -1:] >= _FEW), own, sums)
-            return _adds_up(own, near, by_chance=like_a_name) & (sums[..., -1] >= rows)
-
-        # A subtotal stands below its group or above it, or runs on from the top.
-        groups = np.diff(above, axis=0, prepend=0, append=[self.data])
-        # Some of the rows with a label may be data.
-        all_others = self.data + np.nansum(own, axis=0) - np.nan_to_num(own)
-        at_an_end = (above[:, -1] == 0) | (above[:, -1] == self.data[-1])
-        found = (equals(self.data, 1 + like_a_name) | equals(all_others)) & (bare | at_an_end)
-        for sums in (groups[:-1], groups[1:], above):
-            fits = equals(sums, 1)
-            # Total Care equals its neighbours now and then. Subtotals do as a rule.
-            is_the_rule = fits.sum() > 1 and (fits | found).mean() > 0.7 and equals(sums).any()
-            found |= fits & (bare | is_the_rule)
-        is_last = np.equal(self.rows, self.last[0])
-        found[-1] |= is_last[-1] and self._is_footer(own[-1, :-1], bare[-1])
-        is_mean = _adds_up(own, self.data / max(self.data[-1], 1), one_in=1)
-        is_mean &= found.any() | (is_last & (self.data[-1] >= _FEW))
-        found = np.where(matches(labels, f"^\\W*({_AVERAGE})"), is_mean, found)
-        # The rows of one label are all totals, or all data.
-        kinds = labels.dictionary_encode().indices.to_numpy()
-        is_total = 2 * np.bincount(kinds, found) > np.bincount(kinds)
-        return list(map(int, np.compress(is_total[kinds], self.rows)))
-
-    def _is_footer(self, own: Vector, is_bare: bool) -> bool:
-        """A last row whose sums say nothing: they are zero, left out, or lack a spoiled number."""
-        sums, (nonzero, _, spoiled) = self.data[:-1], self.tallies[:, :-1]
-        agrees = nonzero.any() and (np.isnan(own) | np.isclose(own, sums)).all()
-        exceeds = ((own > sums) & (sums > 0) & (spoiled > 0)).any()
-        return bool(re.match(_NEVER_A_NAME, self.labels[-1]) or (is_bare and (agrees or exceeds)))
-
-    def unlabelled_total(self) -> list[int]:
-        """In any language, or none: the last row adds up the others, and leaves a cell blank."""
-        if not self.last or self.last[0] in self.rows[-1:]:
-            return []
-        row, own, blank = self.last
+    condensed = in_order(lambda read: _condensed(read(), decimal), chunks, threads)
+    if not (parts := [each for each in condensed if each]):
+        return []
+    values, labels, odds_needed, nonzero, spoiled = zip(*parts, strict=True)
+    rows = _Rows(
+        np.vstack(values),
+        [label for each in labels for label in each],
+        np.concatenate(odds_needed),
+        np.sum(nonzero, axis=0),
+        np.any(spoiled, axis=0),
+    )
+    found, labelled = np.zeros(len(rows.labels), bool), np.array(rows.labels, object) != ""
+    running = np.cumsum(np.nan_to_num(rows.values) * ~labelled[:, None], axis=0)
+    for last in np.flatnonzero(rows.odds_needed)[-1:]:
+        own, is_last = rows.values[last], np.flatnonzero(labelled) == last
         # A column of flags, or of one number, is easily equalled.
-        others = (self.data - np.nan_to_num(own)) * (self.tallies[0] > _FEW)
-        has_a_gap = (blank & (self.tallies[1] == 1)).any()
-        return [row] if has_a_gap and _adds_up(own, others, one_in=2) else []
+        others = (running[-1] - np.nan_to_num(own)) * (rows.nonzero > 2)
+        found[last] = _odds(own, others, one_in=2) * others[-1] >= rows.odds_needed[last]
+        if labelled.any():
+            found[labelled] = _labelled_totals(rows, labelled, running, is_last)
+    return list(map(int, np.cumsum(rows.values[:, -1])[found] - 1))
 
 
-def _adds_up(own: Vector, sums: Vector, one_in: int = 3, by_chance: Vector | int = 0) -> Vector:
-    """Some columns of a total row hold an average or a maximum, so one in three will do.
+def _labelled_totals(rows: _Rows, labelled: Vector, running: Vector, is_last: Vector) -> Vector:
+    own, above, data = rows.values[labelled], running[labelled], running[-1]
+    labels = pc.filter(pa.array(rows.labels), labelled)
+    bare, like_a_name = matches(labels, _NOTHING_ELSE), matches(labels, _BEGINS_A_NAME)
 
-    Small whole numbers are also equal by chance, as for two of Total Yogurt below two single items.
+    def equals(sums: Vector, fewest: Vector | int = 2) -> Vector:
+        # A report rounds each row, but adds up the exact figures.
+        rounding = np.minimum(np.abs(sums) * 0.011, sums[..., -1:] / 2) * bare[:, None]
+        near = np.where((np.abs(own - sums) <= rounding) & (sums[..., -1:] >= _FEW), own, sums)
+        # Two of Total Yogurt may well stand below two single items.
+        odds_needed = np.where(like_a_name, np.where(_odds(own, near, one_in=1), 5, 20), 1)
+        return np.asarray((_odds(own, near) >= odds_needed) & (sums[..., -1] >= fewest))
+
+    # A subtotal stands below its group or above it, or runs on from the top.
+    groups = np.diff(above, axis=0, prepend=0, append=[data])
+    # Some of the rows with a label may be data.
+    all_others = data + np.nansum(own, axis=0) - np.nan_to_num(own)
+    at_an_end = (above[:, -1] == 0) | (above[:, -1] == data[-1])
+    found = (equals(data, 1 + like_a_name) | equals(all_others)) & (bare | at_an_end)
+    for sums in (groups[:-1], groups[1:], above):
+        fits = equals(sums, 1)
+        # Total Care equals its neighbours now and then. Subtotals do as a rule.
+        is_the_rule = fits.sum() > 1 and (fits | found).mean() > 0.7 and equals(sums).any()
+        found |= fits & (bare | is_the_rule)
+    # A footer's sums may say nothing: they are zero, left out, or lack a spoiled number.
+    agrees = rows.nonzero[:-1].any() and (np.isnan(own[-1]) | np.isclose(own[-1], data))[:-1].all()
+    exceeds = ((own[-1] > data) & (data > 0) & rows.spoiled).any()
+    found |= is_last & (matches(labels, _NEVER_A_NAME) | (bare & (agrees or exceeds)))
+    is_mean = _odds(own, data / max(data[-1], 1), one_in=1) > 0
+    is_mean &= found.any() | (is_last & (data[-1] >= _FEW))
+    found = np.where(matches(labels, f"^\\W*({_AVERAGE})"), is_mean, found)
+    # The rows of one label are all totals, or all data.
+    kinds = labels.dictionary_encode().indices.to_numpy()
+    is_total: Vector = 2 * np.bincount(kinds, found) > np.bincount(kinds)
+    return is_total.take(kinds)
+
+
+def _odds(own: Vector, sums: Vector, one_in: int = 3) -> Vector:
+    """Roughly those against a row equalling the sums by chance; zero if it does not equal them.
+
+    Some columns of a total row hold an average or a maximum, so one in three will do.
     """
     own, sums = own[..., :-1], sums[..., :-1]
     compared = ~np.isnan(own) & (np.abs(sums) > 1e-9)
     whole = (own == np.rint(own)) & (sums == np.rint(sums))
     equal = compared & np.where(whole, own == sums, np.isclose(own, sums, rtol=1e-4, atol=0.011))
-    odds = np.where(equal, np.where(whole, np.minimum(np.abs(sums), 20), 20), 1).prod(axis=-1)
-    needed = by_chance * np.where((equal == compared).all(axis=-1), 5, 20)
-    enough = one_in * equal.sum(axis=-1) >= compared.sum(axis=-1)
-    return np.asarray(equal.any(axis=-1) & enough & (odds >= needed))
+    # Small numbers and round ones meet most easily.
+    each = np.where(whole, np.minimum(np.abs(sums), np.where(sums % 10, 100, 20)), 100)
+    enough = equal.any(axis=-1) & (one_in * equal.sum(axis=-1) >= compared.sum(axis=-1))
+    return np.asarray(enough * np.sort(np.where(equal, each, 1))[..., -_FEW:].prod(axis=-1))
 
 
-def _cells(column: pa.Array, decimal: str) -> tuple[Vector, Vector, Vector, Vector]:
-    """Their numbers, and which of them are a label, are blank, and are a spoiled number."""
-    values = _numbers(column, decimal)
-    unread, none = np.isnan(values), np.zeros(len(column), bool)
-    if column.type != pa.string() or unread.sum() == column.null_count:
-        return values, none, flags(column.is_null()), none
-    spoiled = none if unread.all() else unread & matches(column, r"\d")
-    return values, _labelled(column), _blank(column), spoiled
+def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
+    decoded = (x.dictionary_decode() if pa.types.is_dictionary(x.type) else x for x in given)
+    plain = (x.cast(pa.string()) if x.type == pa.large_string() else x for x in decoded)
+    columns = [
+        x
+        for x in plain
+        if str(x.type).startswith((*_NUMBERS, "date", "timestamp")) or x.type == pa.string()
+    ]
+    if not columns or not (length := len(columns[0])):
+        return None
+    values = np.array([*(_numbers(each, decimal) for each in columns), np.ones(length)])
+    labels, spoiled = np.full(length, "", object), np.zeros(len(values), bool)
+    for place, column in enumerate(columns):
+        if column.type == pa.string() and (unread := np.isnan(values[place])).any():
+            found = _labelled(column)
+            found[found] = labels[found] == ""
+            labels[found] = pc.utf8_lower(
+                pc.utf8_trim_whitespace(pc.filter(column, found))
+            ).to_pylist()
+            spoiled[place] = not unread.all() and matches(pc.filter(column, unread), r"\d").any()
+    labelled, odds_needed = labels != "", np.zeros(length)
+    counted = labelled | ~np.isnan(values[:-1]).all(axis=0)
+    # In a column that numbers the rows, 1 + 2 = 3 means nothing.
+    values[(np.diff(values) == 1).all(axis=1) & (length > 2)] = np.nan
+    for last in np.flatnonzero(counted)[-1:].tolist():
+        odds_needed[last] = _odds_needed(columns, counted, last, values[:-1, last])
+    apart = labelled | (odds_needed > 0)
+    starts = np.flatnonzero(apart | np.append(True, apart[:-1]))
+    filled = np.nan_to_num(values)
+    sums = np.where(apart[starts], values[:, starts], np.add.reduceat(filled, starts, axis=1))
+    nonzero = np.count_nonzero(filled * ~labelled, axis=1)
+    return _Rows(sums.T, list(labels[starts]), odds_needed[starts], nonzero, spoiled)
+
+
+def _odds_needed(columns: list[pa.Array], counted: Vector, last: int, values: Vector) -> float:
+    """With no label, a total shows by a cell that is blank in the last row alone."""
+    blank = np.array([_blank(each[last : last + 1])[0] for each in columns])
+    if not any(_blank(columns[at])[counted].sum() == 1 for at in np.flatnonzero(blank)):
+        return np.inf
+    words = (columns[at] for at in np.flatnonzero(np.isnan(values) & ~blank))
+    has_a_name = any(pc.index(each, each[last]).as_py() == last for each in words)
+    return _ODDS_IF_NAMED if has_a_name else _ODDS_IF_NAMELESS
 
 
 def _labelled(column: pa.Array) -> Vector:
-    if column.type != pa.string() or not len(column):
+    if column.type != pa.string() or not _holds(column, _WORDS):
         return np.zeros(len(column), bool)
     short = np.diff(text_offsets(column)) <= _LONGEST_LABEL
-    short[short] = matches(pc.filter(column, short), MENTION)
+    short[short] = matches(pc.filter(column, short), _MENTION)
     return short
+
+
+def _holds(text: pa.Array, words: str) -> bool:
+    """One search of all the text costs a fraction of one for each value."""
+    return bool(matches(as_one_value(text_bytes(text)), f"(?i){words}")[0])
 
 
 def _blank(column: pa.Array) -> Vector:
@@ -223,7 +255,7 @@ def _blank(column: pa.Array) -> Vector:
     return nulls | matches(column, _ANY_VALUE) if column.type == pa.string() else nulls
 
 
-def _numbers(column: pa.Array, decimal: str) -> Vector:
+def _numbers(column: pa.Array, decimal: str = ".") -> Vector:
     """Text is read with the decimal mark that explains more of it. NaN for what is no number."""
     if column.type == pa.string() and matches(column.drop_null()[:100], _LIKE_A_NUMBER).any():
         text, readings = pc.utf8_trim_whitespace(column), []
@@ -233,13 +265,7 @@ def _numbers(column: pa.Array, decimal: str) -> Vector:
             if readings[-1].null_count == text.null_count:
                 break
         column = min(readings, key=lambda each: each.null_count)
-    if not str(column.type).startswith(("int", "uint", "float", "double", "decimal")):
+    if not str(column.type).startswith(_NUMBERS):
         return np.full(len(column), np.nan)
     values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return np.where(np.abs(values) < 1e100, values, np.nan)
-
-
-def _figures(column: pa.Array) -> Vector:
-    """Those of a number field, with zero for null."""
-    is_text = column.type == pa.string()
-    return np.zeros(len(column)) if is_text else np.nan_to_num(_numbers(column, "."))

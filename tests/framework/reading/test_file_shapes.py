@@ -344,3 +344,20 @@ def test_first_records_keep_their_nesting(tmp_path):
         {"id": "1", "tags": ["a"], "lines": [{"sku": "x"}], "by": None},
         {"id": "2", "tags": None, "lines": None, "by": {"name": "B"}},
     ]
+
+
+@pytest.mark.parametrize(
+    ("zone", "day", "text"),
+    [
+        ("+09:30", 5, "2026-01-05 11:30:00.000+0930"),
+        ("-08:00", 4, "2026-01-04 18:00:00.000-0800"),
+        ("America/Lima", 4, "2026-01-04 21:00:00.000-0500"),
+    ],
+)
+def test_a_parquet_moment_has_the_date_and_the_text_of_its_own_zone(tmp_path, zone, day, text):
+    moment = dt.datetime(2026, 1, 5, 2, tzinfo=dt.UTC)
+    table = pa.table({"at": pa.array([moment, None], pa.timestamp("ms", zone))})
+    pq.write_table(table, tmp_path / "m.parquet")
+    expected = {"DATE": dt.date(2026, 1, day), "TIMESTAMP": moment, "STRING": text}
+    layout = Layout(fields=[Field(kind, kind, aliases=["at"]) for kind in expected])
+    assert read(layout, tmp_path).records == [expected, dict.fromkeys(expected)]

@@ -48,6 +48,7 @@ def shops(tmp_path, text, *options, layout=SHOPS, **how):
         ("A,3\nB,4\nTotal sales,7\n", [4]),
         ("A,3\nB,4\nTotal North,7\nC,5\nTotal South,5\n", [4, 6]),
         ("Total Wine,3\nB,4\nTotal,7\n", [4]),
+        ("A,12\nB,14\n,26\n", [4]),
     ],
 )
 def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, rows, lines):
@@ -82,6 +83,24 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
 )
 def test_a_shop_that_is_called_total_is_data(tmp_path, text):
     assert len(shops(tmp_path, text).records) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    ("figures", "name", "is_total"),
+    [
+        ((1, 2, 3, 6), "D", False),
+        ((100, 200, 300, 600), "D", False),
+        ((12, 14, 9, 35), "D", False),
+        ((1, 2, 3, 6), "", True),
+        ((1, 2, 3, 6), "A", True),
+        ((10.25, 3.5, 7.99, 21.74), "Saldo", True),
+    ],
+)
+def test_a_last_row_with_a_gap_and_a_name_of_its_own_needs_more_than_a_likely_sum(
+    tmp_path, figures, name, is_total
+):
+    text = "shop,sold,clerk\nA,{},Ada\nB,{},Bo\nC,{},Cy\n{name},{},\n".format(*figures, name=name)
+    assert [line for line, *_ in shops(tmp_path, text, layout=SALES).rejects] == [5] * is_total
 
 
 def saved(path, rows):
@@ -407,6 +426,10 @@ def test_rows_with_no_header_that_two_separators_fit(tmp_path, names, row, shop)
 def test_joined_files_may_each_have_a_byte_order_mark_before_a_quoted_header(tmp_path):
     path = write(tmp_path / "s.csv", '\ufeff"shop","sold"\n"A","1"\n' * 2)
     assert read(SALES, path).records == [{"shop": "A", "sold": 1}] * 2
+
+
+def test_a_ctrl_z_at_the_end_of_a_file_is_no_record(tmp_path):
+    assert shops(tmp_path, "shop\r\nA\r\n\x1a").column("shop") == ["A"]
 
 
 def test_an_address_may_end_on_a_line_with_no_comma(tmp_path):

@@ -255,9 +255,3 @@ def test_floats_mean_the_digits_that_were_written():
 )
 def test_a_missing_mark_is_known_by_its_value(kind, mark, column, kept):
     assert typed(kind, column, Conventions(missing=frozenset([mark]))) == ([None, kept], [])
-
-
-@pytest.mark.parametrize(("zone", "day"), [("+09:30", 5), ("-08:00", 4), ("America/Lima", 4)])
-def test_the_date_of_a_moment_is_that_of_its_own_zone(zone, day):
-    column = pa.array([dt.datetime(2026, 1, 5, 2, tzinfo=dt.UTC), None], pa.timestamp("ns", zone))
-    assert typed("DATE", column) == ([dt.date(2026, 1, day), None], [])
