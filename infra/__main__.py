@@ -83,7 +83,10 @@ def _notes(settings: Settings) -> Iterator[str]:
             f"To do without it, set history_server = false under [{name}] in settings.toml."
         )
     if settings.schedules:
-        yield "Schedules run what `python -m job.submit --release` last released."
+        yield (
+            f"Schedules run what `{settings.command('job.submit --release')}` last released. "
+            "Release again after a change to runtime, subnet, dataset or history_server."
+        )
     if settings.schedules and not settings.alert_emails:
         yield "Nobody is told when a scheduled run fails. Set alert_emails."
     if settings.cloud_build:

@@ -42,6 +42,12 @@ class Cron:
     months: Sequence[int]
     weekdays: Sequence[int]
 
+    @property
+    def turns_a_year(self) -> int:
+        days = sum(day <= _DAYS_IN[month - 1] for month in self.months for day in self.days)
+        share = 365 / 366 * len(self.weekdays) / len(_WEEKDAYS)
+        return round(days * share) * len(self.hours) * len(self.minutes)
+
     @classmethod
     def parse(cls, line: str) -> Cron:
         """Raises ValueError with the cause."""

@@ -111,6 +111,10 @@ class Settings:
         """The name of its workflow and its Scheduler job, and the start of its batches' ids."""
         return f"{self.stack}-{schedule.name}"
 
+    def command(self, module_and_arguments: str) -> str:
+        """For a message. Pasted without the variable, it would act on another environment."""
+        return f"LEAGUE_ENV={self.environment} python -m {module_and_arguments}"
+
     @property
     def history_cluster(self) -> str:
         return f"{self.stack}-history"

@@ -114,7 +114,6 @@ def _facts(schedule: Schedule, settings: Settings) -> dict[str, object]:
     cron, workflow, region = schedule.cron, settings.workflow(schedule), settings.region
     labels = {"app": settings.app, "environment": settings.environment, "schedule": schedule.name}
     objects = "https://storage.googleapis.com/storage/v1/b/{}/o".format
-    release = f"LEAGUE_ENV={settings.environment} python -m job.submit --release"
     return {
         "name": schedule.name,
         "workflow": workflow,
@@ -141,7 +140,7 @@ def _facts(schedule: Schedule, settings: Settings) -> dict[str, object]:
         "summaries": settings.summaries.path,
         "console": f"{_CONSOLE}/dataproc/batches/{region}",
         "executions": f"{_CONSOLE}/workflows/workflow/{region}/{workflow}/executions",
-        "how_to_release": f"Run `{release}`.",
+        "how_to_release": f"Run `{settings.command('job.submit --release')}`.",
     }
 
 

@@ -24,6 +24,11 @@ def test_a_cron_line_is_spelled_out():
     assert Cron.parse("0 0 29 2 *").days == [29]
 
 
+def test_the_turns_of_a_year_are_counted():
+    lines = ("0 4 * * *", "* 4 * * *", "0 4 * * MON", "0 4 31 * *", "0 0 29 2 *")
+    assert [Cron.parse(line).turns_a_year for line in lines] == [365, 21900, 52, 7, 1]
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -2,12 +2,14 @@
 
 import argparse
 import datetime as dt
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from infra.model.settings import Settings, load_settings, project_folder
+from infra.model.settings_file import selected_environment
 from job.framework.cli.arguments import Values, given_values, parse_values, run_options, spelled
 from job.framework.destinations.bigquery.address import resolve_table_id
 from job.framework.destinations.options import WriteOptions
@@ -22,6 +24,7 @@ from job.framework.project import (
     python_pipelines,
 )
 from job.framework.summary import Outcome
+from job.framework.terminal import printable
 from job.framework.warehouses.choice import History, history_at
 from job.pipeline import Pipeline
 
@@ -118,6 +121,8 @@ def history_from(args: argparse.Namespace) -> History:
         return history_at(source, load_settings().dataset_id)
     if not Path(source).expanduser().exists():
         raise UsageError(f"There is no {source}. Name the warehouse with --from.")
+    if not args.source:  # after a submission, it is easily taken for BigQuery
+        print(printable(f"In {source}. For BigQuery, give --from bigquery."), file=sys.stderr)
     return history_at(source, None)
 
 
@@ -143,7 +148,7 @@ def _require_one_taker(pipelines: Sequence[Pipeline], given: Values) -> None:
         if takers[1:] and isinstance(given[name], tuple):
             raise UsageError(
                 f"{spelled(name)} could be for {' or '.join(takers)}. Save each one's files in "
-                f"settings.toml, under [dev.pipelines.{takers[0]}] and so on."
+                f"settings.toml, under [{selected_environment()}.pipelines.{takers[0]}] and so on."
             )
 
 

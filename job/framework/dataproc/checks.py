@@ -12,6 +12,8 @@ from job.framework.dataproc.schedules import selection_faults
 from job.framework.destinations.choice import require_valid_destination
 from job.framework.options import DATE_IN_PATH, RunOptions
 from job.framework.reading.plan import plan_inputs
+from job.framework.running.loads import Load, plan_load
+from job.framework.running.skipping import Warehouses, written_by
 from job.framework.terminal import counted
 
 _MAX_LABELS = 32
@@ -81,16 +83,26 @@ def _request_findings(submission: Submission) -> Iterator[Finding]:
             yield from _reuse_findings(options)
 
 
-def head_findings(options: RunOptions, online: bool) -> Iterator[Finding]:
-    if options.pipeline.incremental or any(DATE_IN_PATH in path for path in options.paths):
-        return  # which files it will read is not known yet
-    if not online and any(map(storage.is_remote, options.paths)):
+def input_findings(options: RunOptions, warehouses: Warehouses | None) -> Iterator[Finding]:
+    """Of the files that the run will read. Offline there are no `warehouses` to tell which."""
+    if any(DATE_IN_PATH in path for path in options.paths):
+        return
+    if not warehouses and any(map(storage.is_remote, options.paths)):
         yield not_made("Inputs on gs:// cannot be read offline, so no input was parsed.")
         return
-    bad = [reject for plan in plan_inputs(options) for reject in plan.head_rejects]
+    load, kind = Load(options=options), problem
+    if options.table_id and options.pipeline.takes_files_once:
+        if warehouses:
+            load = plan_load(options, warehouses.stored(written_by(options)), {})
+        elif options.pipeline.incremental:
+            yield not_made(f"Offline, nothing tells which files are new to {options.table_id}.")
+            return
+        else:  # an Append passes over the files that it has, bad records and all
+            kind = warning
+    plans = [] if load.has_no_new_file else plan_inputs(load.options, load.new_files)
+    bad = [reject for plan in plans for reject in plan.head_rejects]
     if len(bad) > options.reading.max_rejects:
-        # An Append passes over the files that it has, bad records and all.
-        yield (warning if options.pipeline.takes_files_once else problem)(
+        yield kind(
             f"The start of the input alone has {counted(len(bad), 'bad record')}:\n"
             + "".join(f"  {reject}\n" for reject in bad[:5])
             + "Correct the file, or raise --max-rejects. `python -m job.run` lists them all."

@@ -28,15 +28,13 @@ def launch(submission: Submission, clients: Clients) -> None:
             clients.start(run, submission.request())
         except KeyboardInterrupt:  # the request may have arrived
             unless_started.pop_all()
-            tell(monitoring.not_cancelled(run.id))
+            tell(monitoring.not_cancelled(clients, run))
             raise
         # From here on, the cluster is Dataproc's to delete unless the run is seen to end.
         at_its_end = unless_started.pop_all()
     tell(f"Started {run.id}\n{clients.link(run)}")
     if how.no_wait:
-        tell(monitoring.next_steps(run.id))
-        print(json.dumps({"id": run.id, "console": clients.link(run)}) if how.json else run.id)
-        return
+        return monitoring.hand_over(clients, run, as_json=how.json)
     run, report = monitoring.follow(clients, run)
     at_its_end.close()
     monitoring.conclude(clients, run, report, as_json=how.json)

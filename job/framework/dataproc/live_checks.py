@@ -14,6 +14,7 @@ from job.framework.dataproc.findings import Checklist, Finding, http_status, pro
 from job.framework.dataproc.jar_contents import image_scala, scala_findings
 from job.framework.dataproc.request import Submission
 from job.framework.dataproc.runs import QUOTA_REMEDY, Clients
+from job.framework.dataproc.schedules import newest_release
 from job.framework.destinations.bigquery.live import table_findings
 from job.framework.destinations.choice import destination_for
 from job.framework.errors import JobError
@@ -31,6 +32,8 @@ def check_live(submission: Submission, clients: Clients, checks: Checklist) -> N
         checks.run(_table_findings(options, submission.bundle, checked))
     if submission.how.publish_only:
         return
+    if submission.settings.schedules:
+        checks.run(_release_findings(submission))
     if submission.how.cluster:
         checks.run(_cluster_findings(submission.how.cluster, submission, clients))
     else:
@@ -50,6 +53,17 @@ def _bucket_findings(submission: Submission) -> Iterator[Finding]:
         if http_status(error) != HTTPStatus.NOT_FOUND:
             raise
         yield problem(f"The bucket {submission.settings.code_bucket} does not exist. {_DEPLOY}")
+
+
+def _release_findings(submission: Submission) -> Iterator[Finding]:
+    settings, runs = submission.settings, submission.selection.runs
+    if not any(options.table_id and not options.writing.preview for options in runs):
+        return
+    if (release := newest_release(settings)) and release.bundle != submission.bundle_hash:
+        yield warning(
+            f"The schedules run other code, bundle {release.bundle}, and may build these tables "
+            f"again with it. To change that: {settings.command('job.submit --release')}"
+        )
 
 
 def _table_findings(

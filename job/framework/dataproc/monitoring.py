@@ -55,10 +55,11 @@ def follow(clients: Clients, run: Run, *, quiet: bool = False) -> tuple[Run, Rep
             if run.ended:
                 break
     except JobError as error:
-        raise JobError(f"{error}\nIt may still be running.\n{next_steps(run.id)}") from error
+        steps = _next_steps(clients, run)
+        raise JobError(f"{error}\nIt may still be running.\n{steps}") from error
     except KeyboardInterrupt:
         if not quiet:
-            tell(not_cancelled(run.id))
+            tell(not_cancelled(clients, run))
         raise
     tell(run.state)
     try:
@@ -86,27 +87,35 @@ def conclude(clients: Clients, run: Run, report: Report, *, as_json: bool) -> No
     elif not run.cluster:
         tell("Cost: Dataproc has reported no usage so far")
     if not run.succeeded:
-        raise JobError("\n".join(_failure(run, report)))
+        raise JobError("\n".join(_failure(clients, run, report)))
 
 
-def not_cancelled(run_id: str) -> str:
-    return f"\n{run_id} was not cancelled.\n{next_steps(run_id)}"
+def hand_over(clients: Clients, run: Run, *, as_json: bool) -> None:
+    """For --no-wait."""
+    tell(_next_steps(clients, run))
+    print(json.dumps({"id": run.id, "console": clients.link(run)}) if as_json else run.id)
 
 
-def next_steps(run_id: str) -> str:
-    return (
-        f"Follow it: python -m job.batches logs {run_id}\n"
-        f"Cancel it: python -m job.batches cancel {run_id}"
-    )
+def not_cancelled(clients: Clients, run: Run) -> str:
+    return f"\n{run.id} was not cancelled.\n{_next_steps(clients, run)}"
 
 
-def _failure(run: Run, report: Report) -> Iterator[str]:
+def _next_steps(clients: Clients, run: Run) -> str:
+    batches = clients.settings.command("job.batches")
+    return f"Follow it: {batches} logs {run.id}\nCancel it: {batches} cancel {run.id}"
+
+
+def _failure(clients: Clients, run: Run, report: Report) -> Iterator[str]:
     yield f"{run.id} {'was cancelled' if run.state == 'CANCELLED' else 'failed'}."
     if report.failure:
         yield report.failure
     elif report.outcomes and not report.stage and run.state != "CANCELLED":
         failed = [each.pipeline for each in report.outcomes if each.status == "failed"]
-        yield f"Mend {', '.join(failed)}, then submit again." if failed else run.reason
+        again = "submit again."
+        if schedule := run.labels.get("schedule"):
+            start = f"job.batches start {schedule} --date {run.labels.get('day')}"
+            again = f"release any new code, and run: {clients.settings.command(start)}"
+        yield f"Mend {', '.join(failed)}, then {again}" if failed else run.reason
     elif run.reason:
         yield run.reason
         yield from (remedy for phrase, remedy in _REMEDIES.items() if phrase in run.reason.lower())
@@ -116,6 +125,9 @@ def _failure(run: Run, report: Report) -> Iterator[str]:
 
 
 def _fate_of_the_rows(run: Run, report: Report) -> str:
+    summaries = [report.summary, *(each.summary for each in report.outcomes)]
+    if any(summary and summary.changes for summary in summaries):
+        return "It was a preview, so nothing was published."
     if report.outcomes:
         built = ", ".join(
             f"{each.pipeline} {each.day or ''}".strip()

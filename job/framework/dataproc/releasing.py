@@ -1,8 +1,11 @@
 """`job.submit --release`: check everything, publish the bundle, and switch the schedules to it."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from infra.model.schedules import Schedule
 from infra.model.settings import Settings
@@ -20,6 +23,10 @@ from job.framework.errors import JobError, UsageError
 from job.framework.graph import require_no_cycle
 from job.framework.options import DATE_IN_PATH
 from job.framework.storage.search import find_files
+from job.framework.terminal import counted
+
+if TYPE_CHECKING:
+    from job.framework.dataproc.runs import Clients
 
 # A workflow holds a release's bytes, then its parsed form, within 512 KB of variables.
 _MAX_BYTES = 200_000
@@ -33,10 +40,10 @@ def release(how: SubmitOptions, settings: Settings) -> None:
             f"[{settings.environment}.schedules.NAME] in settings.toml, or check LEAGUE_ENV."
         )
     checks = Checklist()
-    online = not how.dry_run and sign_in(settings, checks) is not None
-    bundle = find_bundle(how, [], settings, checks, online=online)
+    clients = None if how.dry_run else sign_in(settings, checks)
+    bundle = find_bundle(how, [], settings, checks, online=clients is not None)
     current = earlier = None
-    if online and bundle:
+    if clients and bundle:
         with checks.step():
             current = schedules.newest_release(settings)
             earlier = schedules.newest_release(settings, bundle.hash) if how.bundle else None
@@ -47,19 +54,22 @@ def release(how: SubmitOptions, settings: Settings) -> None:
         checks.add(warning("Its selections and options are those of its last release."))
     else:
         new, submissions = _plan(how, bundle, settings, checks)
-    if online and bundle:
-        _check_live(bundle, submissions, settings, checks)
+    if clients and bundle:
+        _check_live(bundle, submissions, clients, checks)
     checks.enforce("Nothing was released")
     for schedule, submission in zip(settings.schedules, submissions, strict=False):
         names = ", ".join(options.pipeline.name for options in submission.selection.runs)
-        tell(f"{schedule.name} builds {names}. {submission.limits()}")
-    if online and bundle:
+        often = f"about {counted(schedule.cron.turns_a_year, 'time')} a year"
+        tell(f"{schedule.name} builds {names}, {'once resumed' if schedule.paused else often}.")
+        tell(f"  Each turn is a batch, even with nothing new. {submission.limits()}")
+    if clients and bundle:
         bundle.publish(str(settings.bundles))
         if new != current:
             schedules.make_current(new, settings)
         tell(f"The schedules of {settings.environment} now run bundle {new.bundle}.")
         if current and current.bundle != new.bundle:
-            tell(f"To go back: python -m job.submit --release --bundle {current.bundle}")
+            back = settings.command(f"job.submit --release --bundle {current.bundle}")
+            tell(f"To go back: {back}")
     else:
         tell("A dry run: nothing was released.")
     print(json.dumps(json.loads(new.to_bytes()), indent=2) if how.json else new.bundle)
@@ -114,12 +124,14 @@ def _findings(schedule: Schedule, submission: Submission) -> Iterator[Finding]:
 
 
 def _check_live(
-    bundle: Bundle, submissions: list[Submission], settings: Settings, checks: Checklist
+    bundle: Bundle, submissions: list[Submission], clients: Clients, checks: Checklist
 ) -> None:
     from job.framework.dataproc.live_checks import table_problems
+    from job.framework.dataproc.workflows import deploy_findings
 
+    checks.add(*deploy_findings(clients))
     tables = {
-        f"{settings.dataset_id}.{table.name}": table
+        f"{clients.settings.dataset_id}.{table.name}": table
         for pipeline in bundle.pipelines
         for table in bundle.tables(pipeline)
     }

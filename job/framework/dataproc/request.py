@@ -6,9 +6,9 @@ They are plain dictionaries so that a dry run need not import Google's client, w
 import hashlib
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date, timedelta
+from datetime import timedelta
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -39,8 +39,8 @@ class Submission:
     run_id: str
     bundle: Bundle | None = None
     """None where a published one could not be read, as in a dry run."""
-    uploads: Mapping[tuple[str, date | None], Uploads] = field(default_factory=dict)
-    """By pipeline and day. A run without any reads its inputs where they are."""
+    uploads: Mapping[Hashable, Uploads] = field(default_factory=dict)
+    """By `files_of` a run. One without any reads its inputs where they are."""
 
     @property
     def cluster(self) -> str | None:
@@ -108,7 +108,7 @@ class Submission:
 
     def run_arguments(self, options: RunOptions) -> list[str]:
         rejects = options.reading.rejects or str(self.settings.rejects)
-        inputs = self.uploads.get((options.pipeline.name, options.date), options).inputs
+        inputs = self.uploads.get(files_of(options), options).inputs
         reading = replace(options.reading, rejects=rejects)
         arguments = to_arguments(replace(options, inputs=inputs, reading=reading))
         if options.table_id:
@@ -245,6 +245,11 @@ class Submission:
     @property
     def _cluster_lifetime(self) -> timedelta:
         return min(self.how.time_limit + CLUSTER_START_ALLOWANCE, LONGEST_LIMIT)
+
+
+def files_of(options: RunOptions) -> Hashable:
+    """Equal for the days of a backfill that read the same paths."""
+    return options.pipeline.name, *options.inputs.items()
 
 
 def title(selection: Selection) -> str:

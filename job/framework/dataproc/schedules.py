@@ -12,6 +12,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import partial
+from http import HTTPStatus
 from typing import Any, NoReturn
 
 from infra.model.schedules import Schedule
@@ -19,10 +20,15 @@ from infra.model.settings import Settings, all_schedules, saved_options
 from job.framework import storage
 from job.framework.cli.arguments import add_pipeline_options, parse_arguments, spelled
 from job.framework.cli.selection import IN_THE_CLOUD, selection_from
-from job.framework.dataproc import options as submit_options
-from job.framework.dataproc.options import BATCH_OPTIONS, SubmitOptions
+from job.framework.dataproc.findings import http_status
+from job.framework.dataproc.options import (
+    BATCH_OPTIONS,
+    SubmitOptions,
+    add_submit_options,
+    submit_options_from,
+)
 from job.framework.errors import JobError, UsageError
-from job.framework.options import Selection
+from job.framework.options import DATE_IN_PATH, Selection
 
 _FOR_ONE_RUN = ("date", "allow_loss", "sample", "preview")
 _FORMAT = 1
@@ -39,7 +45,7 @@ def scheduled(schedule: Schedule, environment: str) -> tuple[SubmitOptions, Sele
     """Raises UsageError for what cannot run unattended, night after night."""
     parser = _Parser(add_help=False, allow_abbrev=False)
     add_pipeline_options(parser)
-    submit_options.add_submit_options(parser)
+    add_submit_options(parser)
     try:
         args = parse_arguments(parser, shlex.split(schedule.run))
         others = [each.name for each in fields(SubmitOptions) if each.name not in BATCH_OPTIONS]
@@ -50,7 +56,7 @@ def scheduled(schedule: Schedule, environment: str) -> tuple[SubmitOptions, Sele
         selection = selection_from(args, IN_THE_CLOUD, saved)
         if faults := [*selection_faults(selection), *_faults(selection, environment)]:
             raise UsageError("\n".join(faults))
-        return submit_options.submit_options_from(args), selection
+        return submit_options_from(args), selection
     except UsageError as error:
         raise UsageError(
             f"settings.toml, {environment}.schedules.{schedule.name}: {error}"
@@ -87,6 +93,9 @@ def _faults(selection: Selection, environment: str) -> Iterator[str]:
             yield f"{name} reads {local[0]}, which is on this machine. Give a gs:// input {saved}."
         if options.date:
             yield f"{name} would always have the same date. Drop `date` {saved}."
+        is_one_day = any(DATE_IN_PATH in path for path in options.paths)
+        if options.writing.full_refresh and is_one_day:
+            yield f"{name} would lose all but one day's rows at each turn. Drop --full-refresh."
         # A schedule's rejects files are named too much like data for a search to pass them over.
         rejects = storage.join(options.reading.rejects or "", "")
         if any(rejects.startswith(storage.join(path, "")) for path in options.paths):
@@ -150,7 +159,12 @@ def make_current(release: Release, settings: Settings) -> None:
 
 
 def _names(settings: Settings) -> list[re.Match[str]]:
-    files = storage.list_folder(str(settings.releases))
+    try:
+        files = storage.list_folder(str(settings.releases))
+    except JobError as error:
+        if http_status(error) != HTTPStatus.NOT_FOUND:
+            raise
+        return []  # the stack is not deployed
     return [name for file in files if (name := _NAME.fullmatch(file.path.rpartition("/")[2]))]
 
 

@@ -14,18 +14,19 @@ from infra.model.settings import Settings, project_folder
 from job.framework.cli.display import show_outcomes
 from job.framework.cli.selection import with_bigquery_names
 from job.framework.dataproc.bundle import Bundle, build_bundle, published_bundle
-from job.framework.dataproc.checks import head_findings, request_findings
+from job.framework.dataproc.checks import input_findings, request_findings
 from job.framework.dataproc.contracts import contract_findings
 from job.framework.dataproc.findings import Checklist, not_made, problem, tell
 from job.framework.dataproc.libraries import gather_libraries
 from job.framework.dataproc.options import SubmitOptions
-from job.framework.dataproc.request import Submission, batch_id, title
+from job.framework.dataproc.request import Submission, batch_id, files_of, title
 from job.framework.dataproc.sources import import_findings, left_out_findings, project_files
 from job.framework.dataproc.uploads import plan_uploads, upload
 from job.framework.engines.jars import are_fetched, named_jars, package_jars
 from job.framework.options import Selection
 from job.framework.project import all_pipelines, load_failures
 from job.framework.running.runner import all_unchanged
+from job.framework.running.skipping import Warehouses
 from job.framework.summary import Summary
 from job.framework.terminal import counted
 from job.pipeline import Pipeline
@@ -48,7 +49,8 @@ def submit(how: SubmitOptions, selection: Selection, settings: Settings) -> None
     for options in submission.first_runs:
         sample = " on its sample" if options.uses_sample else ""
         to = options.table_id or options.writing.to
-        tell(f"{options.pipeline.name}{sample} in {settings.environment}, to {to}.")
+        preview = ", as a preview" if options.writing.preview else ""
+        tell(f"{options.pipeline.name}{sample} in {settings.environment}, to {to}{preview}.")
     for outcome in selection.left_out:
         tell(f"{outcome.pipeline} is skipped: it {outcome.reason}.")
     if how.runs_pipelines:
@@ -99,11 +101,11 @@ def _prepare(
     bundle, uploads = find_bundle(how, [*pipelines.values()], settings, checks, online=online), {}
     with checks.step():
         selection = with_bigquery_names(selection, lambda: settings)
-    for options in selection.runs:
+    warehouses = Warehouses(selection.runs) if online else None
+    for files, options in {files_of(each): each for each in selection.runs}.items():
         with checks.step():
-            run = options.pipeline.name, options.date
-            uploads[run] = plan_uploads(options.inputs, str(settings.uploads))
-            checks.run(head_findings(options, online))
+            uploads[files] = plan_uploads(options.inputs, str(settings.uploads))
+            checks.run(input_findings(options, warehouses))
     submission = Submission(
         how=how,
         selection=selection,

@@ -1,8 +1,9 @@
 """Local inputs, stored in the data bucket under their content's hash."""
 
 import hashlib
+import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +11,10 @@ from pathlib import Path
 from job.framework import storage
 from job.framework.errors import JobError
 from job.framework.storage import StoredFile
-from job.framework.storage.search import find_files, identity, uploaded_name
+from job.framework.storage.search import find_files, identity, lasting_names, uploaded_name
 
 _THREADS = 8
+_LEAST_GROUP_BYTES, _MOST_GROUPS = 8 << 20, 128  # both on average
 
 
 @dataclass
@@ -39,9 +41,10 @@ def plan_uploads(inputs: Mapping[str, Sequence[str]], root: str) -> Uploads:
                 rewritten.append(path)
             elif files := [file for file in find_files([path]) if identity(file.path) not in seen]:
                 seen.update(identity(file.path) for file in files)
-                folder, copies = _copies(files, root)
-                uploads.folders[folder] = copies
-                rewritten.append(folder if len(copies) > 1 else next(iter(copies)))
+                for group in _groups(files):
+                    folder, copies = _copies(group, root)
+                    uploads.folders[folder] = copies
+                    rewritten.append(folder if len(copies) > 1 else next(iter(copies)))
         uploads.inputs[name] = tuple(rewritten)
     return uploads
 
@@ -52,6 +55,23 @@ def upload(copies: Mapping[str, StoredFile]) -> None:
         list(pool.map(_upload, copies.values(), copies))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C need not wait
+
+
+def _groups(files: Sequence[StoredFile]) -> Iterator[list[StoredFile]]:
+    """Neighbours that are uploaded as one folder, again whenever one of them is new.
+
+    A file's own name and size decide whether it ends a group, so a new file disturbs no other
+    group. A folder for each file would make the batch's arguments too long.
+    """
+    total = sum(file.size for file in files)
+    usual_bytes = max(_LEAST_GROUP_BYTES, 1 << (total // _MOST_GROUPS).bit_length())
+    group = []
+    for file, name in zip(files, lasting_names(file.path for file in files), strict=True):
+        group.append(file)
+        chance = int.from_bytes(hashlib.sha256(os.fsencode(name)).digest()) / 2**256
+        if chance < file.size / usual_bytes or file is files[-1]:
+            yield group
+            group = []
 
 
 def _copies(files: Sequence[StoredFile], root: str) -> tuple[str, dict[str, StoredFile]]:

@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import secrets
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -11,13 +12,15 @@ from google.api_core.exceptions import NotFound
 
 from infra.model.schedules import Schedule
 from job.framework.cli.display import print_table
-from job.framework.dataproc.findings import tell
-from job.framework.dataproc.monitoring import next_steps, show_run
-from job.framework.dataproc.runs import SUBMITTER, Clients, polls
+from job.framework.dataproc.findings import Finding, not_made, tell, warning
+from job.framework.dataproc.monitoring import hand_over, show_run
+from job.framework.dataproc.runs import SUBMITTER, Clients, Run, polls
 from job.framework.dataproc.schedules import Release, newest_release
 from job.framework.errors import JobError, UsageError
 from job.framework.google_cloud import google_errors
 from job.framework.terminal import one_line, printable
+
+_NOT_AS_DECLARED = "It is not deployed as settings.toml has it. Run `cdktf deploy`."
 
 
 def list_schedules(clients: Clients, *, as_json: bool) -> None:
@@ -31,8 +34,10 @@ def list_schedules(clients: Clients, *, as_json: bool) -> None:
         header = ("SCHEDULE", "LAST RESULT", "STARTED", "NEXT", "TIME ZONE", "RELEASE")
         print_table(header, map(_cells, statuses, settings.schedules))
         for status in statuses:
-            told = [] if status["last_result"] == "SUCCEEDED" else [status["last_message"]]
-            for note in filter(None, [*told, *status["notes"]]):
+            notes = status["notes"]
+            if status["last_message"] and status["last_result"] != "SUCCEEDED":
+                notes = [f"Its last turn said: {status['last_message']}", *notes]
+            for note in notes:
                 print(printable(f"{status['name']}: {note}"))
     else:
         tell(f"{settings.environment} has no schedules in settings.toml.")
@@ -71,24 +76,43 @@ def start_schedule(
     if wait:
         show_run(clients, run_id, as_json=as_json)
     else:
-        tell(next_steps(run_id))
-        print(json.dumps({"id": run_id}) if as_json else run_id)
+        hand_over(clients, Run(id=run_id), as_json=as_json)
+
+
+def deploy_findings(clients: Clients) -> Iterator[Finding]:
+    """A schedule that was released but never deployed does not run, and no alert says so."""
+    try:
+        with google_errors("see whether the schedules are deployed"):
+            for schedule in clients.settings.schedules:
+                if not _is_as_declared(_scheduler_job(clients, schedule), schedule):
+                    yield warning(f"{schedule.name}: {_NOT_AS_DECLARED}")
+    except JobError as error:
+        yield not_made(str(error))
+
+
+def _scheduler_job(clients: Clients, schedule: Schedule) -> dict[str, Any]:
+    path = f"v1/{clients.parent}/jobs/{clients.settings.workflow(schedule)}"
+    with suppress(NotFound):
+        return clients.rest("cloudscheduler", path)
+    return {"state": "NOT_DEPLOYED"}
+
+
+def _is_as_declared(job: dict[str, Any], schedule: Schedule) -> bool:
+    deployed = (job.get("schedule"), job.get("timeZone"), job["state"] == "PAUSED")
+    return deployed == (schedule.cron.line, schedule.time_zone, schedule.paused)
 
 
 def _status(clients: Clients, schedule: Schedule, release: Release | None) -> dict[str, Any]:
     name, last = clients.settings.workflow(schedule), dict[str, Any]()
-    job: dict[str, Any] = {"state": "NOT_DEPLOYED"}
+    job = _scheduler_job(clients, schedule)
     with suppress(NotFound):
-        job = clients.rest("cloudscheduler", f"v1/{clients.parent}/jobs/{name}")
         newest = f"v1/{clients.parent}/workflows/{name}/executions?view=FULL&pageSize=1"
         last = next(iter(clients.rest("workflowexecutions", newest).get("executions", ())), {})
-    notes = []
-    deployed = (job.get("schedule"), job.get("timeZone"), job["state"] == "PAUSED")
-    if deployed != (schedule.cron.line, schedule.time_zone, schedule.paused):
-        notes.append("It is not deployed as settings.toml has it. Run `cdktf deploy`.")
+    notes = [] if _is_as_declared(job, schedule) else [_NOT_AS_DECLARED]
     release = release if release and schedule.name in release.schedules else None
     if not release:
-        notes.append("It has no release. Run `python -m job.submit --release`.")
+        command = clients.settings.command("job.submit --release")
+        notes.append(f"It has no release. Run `{command}`.")
     elif not release.is_up_to_date(schedule, clients.settings):
         notes.append("Its release was made with other settings than these.")
     result, message = _ending(last) if last else (None, None)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -9,6 +10,7 @@ from job.framework.dataproc.report import Report, write_report
 from tests.framework.dataproc.harness import SUMMARY, the_run
 
 pytestmark = pytest.mark.cloud
+PREVIEW = replace(SUMMARY, changes={"added": [], "changed": [], "deleted": []})
 
 
 @pytest.fixture(params=["batch", "cluster job"])
@@ -30,6 +32,7 @@ def test_logs_follows_a_run_to_its_summary(batches, run_id):
         (Report(stage="preparing"), "Nothing was published."),
         (Report(stage="publishing"), "stopped while publishing, so all of its rows may be there"),
         (Report(summary=SUMMARY), "Its rows had already been published to somewhere."),
+        (Report(summary=PREVIEW), "It was a preview, so nothing was published."),
         (None, "left no report, so all of its rows may be there"),
     ],
 )

@@ -6,6 +6,7 @@ import math
 import os
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -71,6 +72,26 @@ def test_local_inputs_keep_their_order_and_are_read_once(submit, cloud, storage,
     places = [a.partition("=")[2] for a in the_run(cloud).args if a.startswith("--input=")]
     contents = [storage.get(name).decode() for place in places for name in storage.names(place)]
     assert contents == [PRICES.format(number) for number in (3, 0, 1, 2, 4, 5, 6, 7, 8, 9, 10)]
+
+
+def test_a_growing_folder_is_not_uploaded_whole_again(tmp_path, monkeypatch):
+    def planned():
+        uploads = plan_uploads({"input": ["in"]}, "gs://data/uploads")
+        copies = {k: v.path for each in uploads.folders.values() for k, v in sorted(each.items())}
+        assert list(copies.values()) == sorted(map(str, Path("in").iterdir()))
+        assert 1 < len(uploads.inputs["input"]) <= 150
+        return copies.keys()
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "settings.toml").touch()
+    monkeypatch.setattr("job.framework.dataproc.uploads._LEAST_GROUP_BYTES", 1)
+    Path("in").mkdir()
+    for day in range(0, 600, 2):
+        Path(f"in/{day:03}.csv").write_text(PRICES.format(day))
+    before = planned()
+    for late_or_next in (301, 600):
+        Path(f"in/{late_or_next}.csv").write_text(PRICES.format(1))
+    assert 2 <= len(planned() - before) <= 20
 
 
 def test_a_file_name_that_a_bucket_would_refuse_is_made_fit(tmp_path):

@@ -5,6 +5,8 @@ import shlex
 import pytest
 
 from job import run as run_command
+from job import undo as undo_command
+from job.framework.project import load_pipeline
 from tests.framework.dataproc.harness import the_run, write_jar
 from tests.project.tables import CITY_COUNTS, DAILY_PRICES
 
@@ -53,3 +55,32 @@ def test_no_batch_starts_until_something_changes(
     submit(*selection, "--no-wait")
     setups = [work.option("--engine-setup") for work in cloud.runs.values()]
     assert (len(set(setups)), setups[-1]) == (3, None)
+
+
+def test_only_the_new_files_of_an_incremental_input_are_checked_before_the_start(
+    submit, call, cloud, bigquery, storage, monkeypatch
+):
+    def submitted(folder, *flags):
+        return submit("daily_prices", "--to=bigquery", f"--input={folder}", "--no-wait", *flags)
+
+    monkeypatch.setitem(vars(load_pipeline("daily_prices")), "incremental", True)
+    bigquery.deploy(DAILY_PRICES)
+    folder = "gs://exports/prices/"
+    storage.put(f"{folder}1.csv", f"{PRICES}B,never,1\n")
+    loading = ("daily_prices", "--to=bigquery", f"--input={folder}", "--max-rejects=1")
+    assert call(run_command.main, *loading).status == 0
+
+    assert "No input file at gs://exports/prizes/" in submitted("gs://exports/prizes/").err
+    storage.put(f"{folder}2.csv", "a,b\n1,2\n")
+    assert submitted(folder).err.startswith(f"Nothing was submitted:\n- {folder}2.csv")
+    storage.put(f"{folder}2.csv", f"{PRICES}B,2020-01-01,much\n")
+    assert "alone has 1 bad record" in submitted(folder).err
+    assert not cloud.runs
+    storage.put(f"{folder}2.csv", PRICES.replace("A,", "C,"))
+    assert (submitted(folder).status, len(cloud.runs)) == (0, 1)
+
+
+def test_undo_names_the_warehouse_that_it_chose(call, tmp_path):
+    (tmp_path / "prices.csv").write_text(PRICES)
+    call(run_command.main, "daily_prices", "--input=prices.csv")
+    assert call(undo_command.main).err.startswith("In warehouse.duckdb. For BigQuery, give")

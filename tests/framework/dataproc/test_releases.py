@@ -3,6 +3,7 @@
 import json
 import shlex
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -61,7 +62,8 @@ def test_a_rollback_restores_the_release_whatever_the_checkout_says(
     before = schedules.newest_release(settings)
     edit_the_code()
     configure(*PRICES, *schedule("--all"))
-    assert f"To go back: python -m job.submit --release --bundle {first}" in release().err
+    back = f"To go back: LEAGUE_ENV=dev python -m job.submit --release --bundle {first}"
+    assert back in release().err
     assert schedules.newest_release(settings).bundle != first
 
     configure(*schedule("a_pipeline_since_broken"))
@@ -74,6 +76,46 @@ def test_a_rollback_restores_the_release_whatever_the_checkout_says(
     batch = schedules.newest_release(settings).schedules["nightly"]["batch"]
     assert "peripheralsConfig" not in batch["environmentConfig"]
     assert batch["labels"]["bundle"] == first
+
+
+def test_a_release_says_how_often_it_is_billed_and_what_is_not_deployed(
+    release, configure, workflows
+):
+    configure(*PRICES, *schedule("daily_prices"), *schedule("daily_prices", "new"))
+    job = {"schedule": "0 2 * * *", "timeZone": "Etc/UTC", "state": "ENABLED"}
+    workflows.jobs["projects/league-test/locations/europe-west1/jobs/league-dev-nightly"] = job
+    said = release().err
+    assert "nightly builds daily_prices, about 365 times a year.\n  Each turn is a batch" in said
+    assert "Warning: new: It is not deployed" in said
+    assert "nightly: It is not deployed" not in said
+    workflows.refuse("GET", "/jobs/", 403, "Denied")  # as for the release account
+    outcome = release()
+    assert (outcome.status, "Check not made: Cannot see whether" in outcome.err) == (0, True)
+
+
+def test_a_submission_of_other_code_than_the_schedules_run_says_so(
+    release, submit, configure, edit_the_code
+):
+    def warns(*flags):
+        outcome = submit("daily_prices", "--input=mine.csv", "--no-wait", *flags)
+        assert outcome.status == 0, outcome.err
+        return "The schedules run other code" in outcome.err
+
+    Path("mine.csv").write_text("symbol,date,price\nA,2020-01-01,1\n")
+    configure(*PRICES, *schedule("daily_prices"))
+    release()
+    assert not warns("--to=bigquery")
+    edit_the_code()
+    assert warns("--to=bigquery")
+    assert not warns("--to=bigquery", "--preview")
+    assert not warns()
+
+
+def test_schedules_are_listed_before_the_first_deploy(batches, configure, storage, workflows):
+    configure(*PRICES, *schedule("daily_prices"))
+    storage.buckets.clear()
+    (status,) = batches("schedules", "--json").json()
+    assert (status["state"], status["bundle"]) == ("NOT_DEPLOYED", None)
 
 
 def test_the_whole_graph_is_held_against_the_live_tables(release, configure, bigquery, storage):
@@ -115,6 +157,7 @@ def test_a_release_of_a_newer_format_is_not_replaced(release, configure, storage
         ("daily_prices", (), "daily_prices would load its sample"),
         ("daily_prices --input prices.csv", (), "reads prices.csv, which is on this machine"),
         ("--all --allow-loss", PRICES, "--allow-loss has no place in a schedule"),
+        ("--all --full-refresh", PRICES, "daily_prices would lose all but one day's rows"),
         ("--all --cluster big", PRICES, "--cluster has no place in a schedule"),
         ("daily_prices", (*PRICES, 'date = "2026-01-01"'), "would always have the same date"),
         ("daily_prices --input gs://b/in --rejects gs://b/in/bad", (), "read its own rejects"),

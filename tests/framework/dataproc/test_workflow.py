@@ -139,7 +139,9 @@ def test_a_turn_yields_to_the_one_before(schedule, workflows, cloud, batches):
     assert f"{RUN}-20260107-0030 was not started, because {FIRST} is still going." in listed
 
 
-def test_a_failure_names_the_table_the_cause_and_a_link_but_no_row(schedule, workflows, cloud):
+def test_a_failure_names_the_table_the_cause_and_a_link_but_no_row(
+    schedule, workflows, cloud, batches
+):
     def fails(work):
         waiting = ["squad_stat", "daily_prices", "city_counts"]
         reporter = Reporter(
@@ -158,6 +160,8 @@ def test_a_failure_names_the_table_the_cause_and_a_link_but_no_row(schedule, wor
         f"europe-west1/{FIRST}/monitoring?project=league-test . Tables: daily_prices. "
         'Cause: Its rows fail: the check "price" does not hold: Correct it.'
     )
+    again = "LEAGUE_ENV=dev python -m job.batches start nightly --date 2026-01-06\n"
+    assert again in batches("logs", FIRST).err
 
 
 def test_a_batch_that_is_refused_or_never_starts_says_why(schedule, workflows, cloud):
