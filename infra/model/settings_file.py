@@ -23,8 +23,8 @@ RESERVED_IN_BUCKET_NAMES = re.compile(r"^g[o0]{2}g|g[o0]{2}g[l1][e3]")
 
 _REGION = r"[a-z]+(?:-[a-z]+)+[0-9]+"
 _EMAIL = r"[A-Za-z0-9._+'-]+@[A-Za-z0-9.-]+"
-_LABEL_KEY = r"[a-z](?:[a-z0-9-]{0,61}[a-z0-9])?"
-_LABEL_VALUE = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+LABEL_KEY = r"[a-z](?:[a-z0-9-]{0,61}[a-z0-9])?"
+LABEL_VALUE = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _MAX_LABELS = 20  # of Dataproc's 32; the rest are for the project's own
 _NAME = r"[a-z](?:[a-z0-9-]*[a-z0-9])?"
 # The tightest limit is on the account id NAME-ENVIRONMENT-history: 30 characters.
@@ -59,8 +59,8 @@ def _are_labels(value: Any) -> bool:
     return (
         isinstance(value, dict)
         and len(value) <= _MAX_LABELS
-        and _texts(rf"(?!goog|app$|environment$){_LABEL_KEY}")(list(value))
-        and _texts(_LABEL_VALUE)(list(value.values()))
+        and _texts(rf"(?!goog|app$|environment$){LABEL_KEY}")(list(value))
+        and _texts(LABEL_VALUE)(list(value.values()))
     )
 
 
@@ -78,7 +78,7 @@ RULES = {
         _is_bucket_prefix, 'at most 55 lower-case letters, digits and -, without "google"'
     ),
     "subnet": Rule(
-        _text(rf"(?:projects/{PROJECT_ID}/regions/{_REGION}/subnetworks/)?{_LABEL_KEY}"),
+        _text(rf"(?:projects/{PROJECT_ID}/regions/{_REGION}/subnetworks/)?{LABEL_KEY}"),
         'a subnet\'s name, or "projects/HOST/regions/REGION/subnetworks/NAME"',
     ),
     "runtime": Rule(

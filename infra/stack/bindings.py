@@ -66,3 +66,8 @@ def address(resource: cdktf.TerraformResource) -> str:
 def recreated_with(container: cdktf.TerraformResource) -> cdktf.TerraformResourceLifecycle:
     """For what lives in a bucket or dataset, which keeps its name when its region replaces it."""
     return cdktf.TerraformResourceLifecycle(replace_triggered_by=[f"{address(container)}.id"])
+
+
+def random_ending(scope: Construct, name: str) -> str:
+    """For an id that stays taken for weeks once deleted. It lasts until the stack is destroyed."""
+    return f"${{substr({address(cdktf.DataResource(scope, name))}.id, 0, 8)}}"

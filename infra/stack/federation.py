@@ -1,6 +1,6 @@
 """Lets the main branch of one GitHub repository release, with no key."""
 
-from infra.stack.bindings import Construct, address, cdktf
+from infra.stack.bindings import Construct, random_ending
 from infra.stack.bindings import iam_workload_identity_pool as pools
 from infra.stack.bindings import iam_workload_identity_pool_provider as providers
 from infra.stack.dataset import Dataset
@@ -15,14 +15,11 @@ class Federation(Construct):
         super().__init__(scope, name)
         settings = project.settings
         repository = settings.github_repository_id
-        # A deleted pool's id stays taken for 30 days. This resource's own id is random, and lasts
-        # until it is destroyed.
-        chance = cdktf.DataResource(self, "chance")
         pool = pools.IamWorkloadIdentityPool(
             self,
             "pool",
             project=settings.project,
-            workload_identity_pool_id=f"github-${{substr({address(chance)}.id, 0, 8)}}",
+            workload_identity_pool_id=f"github-{random_ending(self, 'chance')}",
             display_name=settings.stack,
             depends_on=project.apis.enabled,
         )

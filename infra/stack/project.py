@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from infra.model.settings import Settings
 from infra.stack.bindings import (
     Construct,
-    address,
     cdktf,
     project_iam_custom_role,
     project_iam_member,
     project_service,
+    random_ending,
     service_account,
     service_account_iam_member,
 )
@@ -109,8 +109,7 @@ class Project(Construct):
         )
 
     def custom_role(self, purpose: str, permissions: Sequence[str]) -> CustomRole:
-        # A deleted role's id is unusable for weeks, so each new role gets a new ending.
-        ending = f"${{substr({address(cdktf.DataResource(self, f'{purpose}-id'))}.id, 0, 8)}}"
+        ending = random_ending(self, f"{purpose}-id")
         name = f"{self.settings.stack}-{purpose}"
         return CustomRole(
             self,

@@ -15,6 +15,7 @@ from typing import Any
 
 from infra.model import Append, Column, Table
 from job.framework import storage
+from job.framework.cli.arguments import spelled
 from job.framework.dataproc.driver import driver_options
 from job.framework.dataproc.jar_contents import JarContents, inspect_jar
 from job.framework.errors import JobError
@@ -80,7 +81,7 @@ class Bundle:
 
     def unknown_options(self, arguments: Sequence[str], pipeline: Pipeline) -> list[str]:
         """Those at which its driver would stop, minutes after the start."""
-        own = [f"--{option.name.replace('_', '-')}" for option in pipeline.options]
+        own = [spelled(option.name) for option in pipeline.options]
         known = self._facts.get("options") or [*_FIRST_OPTIONS.split(), *own]
         given = {argument.partition("=")[0] for argument in arguments if argument.startswith("--")}
         return sorted(given.difference(known))

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from infra.model.settings_file import LABEL_KEY, LABEL_VALUE
 from job.framework import storage
 from job.framework.dataproc.findings import Checklist, Finding, misuse, not_made, problem, warning
 from job.framework.dataproc.jar_contents import image_scala, jar_findings, scala_findings
 from job.framework.dataproc.properties import batch_property_findings, cluster_property_findings
 from job.framework.dataproc.request import MAX_LABEL, Submission
-from job.framework.dataproc.schedules import selection_faults
+from job.framework.dataproc.schedules import repetition_faults, selection_faults
 from job.framework.destinations.choice import require_valid_destination
 from job.framework.options import DATE_IN_PATH, RunOptions
 from job.framework.reading.plan import plan_inputs
@@ -17,8 +18,6 @@ from job.framework.running.skipping import Warehouses, written_by
 from job.framework.terminal import counted
 
 _MAX_LABELS = 32
-_LABEL_KEY = re.compile(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?")
-_LABEL_VALUE = re.compile(r"([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?)?")
 
 
 def request_findings(submission: Submission) -> list[Finding]:
@@ -79,8 +78,7 @@ def _request_findings(submission: Submission) -> Iterator[Finding]:
             "ephemeral_clusters = true in settings.toml, and run `cdktf deploy`."
         )
     if how.publish_only:
-        for options in submission.selection.runs:
-            yield from _reuse_findings(options)
+        yield from map(warning, repetition_faults(submission.selection, settings.environment))
 
 
 def input_findings(options: RunOptions, warehouses: Warehouses | None) -> Iterator[Finding]:
@@ -109,19 +107,6 @@ def input_findings(options: RunOptions, warehouses: Warehouses | None) -> Iterat
         )
 
 
-def _reuse_findings(options: RunOptions) -> Iterator[Finding]:
-    if options.date:
-        yield warning(f"Every run of this Batch will be dated {options.date}; drop --date.")
-    if options.writing.allow_loss or options.writing.sample:
-        yield warning(
-            "Every run of this Batch may erase stored data; drop --allow-loss and --sample."
-        )
-    if not all(map(storage.is_remote, options.paths)):
-        yield warning("Every run of this Batch will read today's copy of the local inputs.")
-    if options.writing.to.rstrip("/").lower().endswith(".parquet"):
-        yield warning("A Parquet folder in a bucket must be new, so this Batch can run only once.")
-
-
 def label_findings(own: Mapping[str, str], given: Mapping[str, str]) -> Iterator[Finding]:
     for key in sorted(own.keys() & given.keys()):
         yield misuse(f"The label {key} is set for you; give --label another key.")
@@ -129,7 +114,7 @@ def label_findings(own: Mapping[str, str], given: Mapping[str, str]) -> Iterator
     if len(labels) > _MAX_LABELS:
         yield misuse(f"{len(labels)} labels, but Dataproc takes {_MAX_LABELS}; drop some.")
     for key, value in labels.items():
-        valid = _LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)
+        valid = re.fullmatch(LABEL_KEY, key) and (not value or re.fullmatch(LABEL_VALUE, value))
         if not valid or key.startswith("goog-"):
             yield misuse(
                 f"Dataproc would refuse the label {key}={value}. Use at most {MAX_LABEL} "

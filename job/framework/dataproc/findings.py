@@ -9,6 +9,7 @@ from functools import partial
 from http import HTTPStatus
 from textwrap import indent
 
+from job.framework import storage
 from job.framework.errors import JobError, UsageError
 from job.framework.terminal import printable
 
@@ -33,7 +34,17 @@ warning = partial(Finding, Kind.WARNING)
 not_made = partial(Finding, Kind.NOT_MADE)
 
 
-def http_status(error: JobError) -> int | None:
+def listing_if_deployed(folder: str) -> list[storage.StoredFile] | None:
+    """None where its bucket does not exist."""
+    try:
+        return storage.list_folder(folder)
+    except JobError as error:
+        if _http_status(error) != HTTPStatus.NOT_FOUND:
+            raise
+        return None
+
+
+def _http_status(error: JobError) -> int | None:
     """Of the reply from Google that caused the error, if one did."""
     return getattr(error.__cause__, "code", None)
 
@@ -62,7 +73,7 @@ class Checklist:
                 for finding in check:
                     self.add(finding)
             except JobError as error:
-                if http_status(error) != HTTPStatus.FORBIDDEN:
+                if _http_status(error) != HTTPStatus.FORBIDDEN:
                     raise
                 self.add(not_made(str(error)))
 

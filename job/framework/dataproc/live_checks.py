@@ -1,7 +1,6 @@
 """The checks that ask Google Cloud. One that the user may not make does not block."""
 
 from collections.abc import Iterator, Mapping
-from http import HTTPStatus
 from typing import Any
 
 from google.api_core.exceptions import NotFound
@@ -10,14 +9,19 @@ from google.cloud import dataproc_v1 as dataproc
 from infra.model import Table
 from job.framework import storage
 from job.framework.dataproc.bundle import Bundle
-from job.framework.dataproc.findings import Checklist, Finding, http_status, problem, warning
+from job.framework.dataproc.findings import (
+    Checklist,
+    Finding,
+    listing_if_deployed,
+    problem,
+    warning,
+)
 from job.framework.dataproc.jar_contents import image_scala, scala_findings
 from job.framework.dataproc.request import Submission
 from job.framework.dataproc.runs import QUOTA_REMEDY, Clients
 from job.framework.dataproc.schedules import newest_release
 from job.framework.destinations.bigquery.live import table_findings
 from job.framework.destinations.choice import destination_for
-from job.framework.errors import JobError
 from job.framework.google_cloud import google_errors
 from job.framework.options import RunOptions
 
@@ -28,7 +32,7 @@ _UP = (dataproc.ClusterStatus.State.RUNNING, dataproc.ClusterStatus.State.UPDATI
 def check_live(submission: Submission, clients: Clients, checks: Checklist) -> None:
     checks.run(_bucket_findings(submission))
     checked: set[str] = set()
-    for options in submission.first_runs:
+    for options in submission.one_run_each:
         checks.run(_table_findings(options, submission.bundle, checked))
     if submission.how.publish_only:
         return
@@ -47,11 +51,7 @@ def check_live(submission: Submission, clients: Clients, checks: Checklist) -> N
 
 
 def _bucket_findings(submission: Submission) -> Iterator[Finding]:
-    try:
-        storage.list_folder(submission.bundle_folder)
-    except JobError as error:
-        if http_status(error) != HTTPStatus.NOT_FOUND:
-            raise
+    if listing_if_deployed(submission.bundle_folder) is None:
         yield problem(f"The bucket {submission.settings.code_bucket} does not exist. {_DEPLOY}")
 
 

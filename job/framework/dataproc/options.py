@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from datetime import timedelta
 from pathlib import Path
 
+from job.framework.cli.arguments import spelled
 from job.framework.engines.jars import add_jar_options
 from job.framework.errors import UsageError
 from job.framework.option_types import add_options, option, pair, switch, whole_number
@@ -91,10 +92,8 @@ def add_submit_options(parser: argparse.ArgumentParser) -> None:
 def submit_options_from(args: argparse.Namespace) -> SubmitOptions:
     given = {each.name: value for each in fields(SubmitOptions) if (value := vars(args)[each.name])}
     for one, others in _EXCLUDES.items():
-        for other in others:
-            if one in given and other in given:
-                first, second = (f"--{name.replace('_', '-')}" for name in (one, other))
-                raise UsageError(f"{first} and {second} cannot be combined. Drop one.")
+        if one in given and (other := next(filter(given.get, others), None)):
+            raise UsageError(f"{spelled(one)} and {spelled(other)} cannot be combined. Drop one.")
     if "workers" in given and "ephemeral_cluster" not in given:
         raise UsageError("--workers sizes an --ephemeral-cluster. A batch takes --max-executors.")
     return SubmitOptions(**given)

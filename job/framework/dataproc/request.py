@@ -47,14 +47,9 @@ class Submission:
         return self.run_id if self.how.ephemeral_cluster else self.how.cluster
 
     @property
-    def first_runs(self) -> list[RunOptions]:
-        """One for each pipeline, where a backfill has one for each day."""
-        runs = self.selection.runs
-        return [
-            options
-            for options in runs
-            if options.date == runs[0].date or not self.selection.is_backfill
-        ]
+    def one_run_each(self) -> list[RunOptions]:
+        """A backfill has one for each day."""
+        return list({options.pipeline.name: options for options in self.selection.runs}.values())
 
     @property
     def bundle_hash(self) -> str:

@@ -12,7 +12,6 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import partial
-from http import HTTPStatus
 from typing import Any, NoReturn
 
 from infra.model.schedules import Schedule
@@ -20,7 +19,7 @@ from infra.model.settings import Settings, all_schedules, saved_options
 from job.framework import storage
 from job.framework.cli.arguments import add_pipeline_options, parse_arguments, spelled
 from job.framework.cli.selection import IN_THE_CLOUD, selection_from
-from job.framework.dataproc.findings import http_status
+from job.framework.dataproc.findings import listing_if_deployed
 from job.framework.dataproc.options import (
     BATCH_OPTIONS,
     SubmitOptions,
@@ -54,7 +53,7 @@ def scheduled(schedule: Schedule, environment: str) -> tuple[SubmitOptions, Sele
                 raise UsageError(f"{spelled(name)} has no place in a schedule. Drop it.")
         saved = partial(saved_options, environment=environment)
         selection = selection_from(args, IN_THE_CLOUD, saved)
-        if faults := [*selection_faults(selection), *_faults(selection, environment)]:
+        if faults := [*selection_faults(selection), *repetition_faults(selection, environment)]:
             raise UsageError("\n".join(faults))
         return submit_options_from(args), selection
     except UsageError as error:
@@ -82,7 +81,8 @@ def selection_faults(selection: Selection) -> Iterator[str]:
             yield f"{outcome.pipeline} {outcome.reason}."
 
 
-def _faults(selection: Selection, environment: str) -> Iterator[str]:
+def repetition_faults(selection: Selection, environment: str) -> Iterator[str]:
+    """Of a Batch that is sent night after night, by a schedule or by another scheduler."""
     for options in selection.runs:
         name, to = options.pipeline.name, options.writing.to
         saved = f"under [{environment}.pipelines.{name}]"
@@ -90,9 +90,11 @@ def _faults(selection: Selection, environment: str) -> Iterator[str]:
         if local and options.uses_sample:
             yield f"{name} would load its sample. Give it a gs:// input {saved}."
         elif local:
-            yield f"{name} reads {local[0]}, which is on this machine. Give a gs:// input {saved}."
+            yield f"{name} would always read today's {local[0]}. Give it a gs:// input {saved}."
         if options.date:
-            yield f"{name} would always have the same date. Drop `date` {saved}."
+            yield f"{name} would always have the same date. Drop --date, or `date` {saved}."
+        if options.writing.allow_loss or options.writing.sample:
+            yield f"{name} could erase stored data at each turn. Drop --allow-loss and --sample."
         is_one_day = any(DATE_IN_PATH in path for path in options.paths)
         if options.writing.full_refresh and is_one_day:
             yield f"{name} would lose all but one day's rows at each turn. Drop --full-refresh."
@@ -159,12 +161,7 @@ def make_current(release: Release, settings: Settings) -> None:
 
 
 def _names(settings: Settings) -> list[re.Match[str]]:
-    try:
-        files = storage.list_folder(str(settings.releases))
-    except JobError as error:
-        if http_status(error) != HTTPStatus.NOT_FOUND:
-            raise
-        return []  # the stack is not deployed
+    files = listing_if_deployed(str(settings.releases)) or []
     return [name for file in files if (name := _NAME.fullmatch(file.path.rpartition("/")[2]))]
 
 

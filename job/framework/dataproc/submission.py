@@ -46,7 +46,7 @@ def submit(how: SubmitOptions, selection: Selection, settings: Settings) -> None
     checks.enforce()
     if clients and _told_nothing_to_do(submission):
         return
-    for options in submission.first_runs:
+    for options in submission.one_run_each:
         sample = " on its sample" if options.uses_sample else ""
         to = options.table_id or options.writing.to
         preview = ", as a preview" if options.writing.preview else ""

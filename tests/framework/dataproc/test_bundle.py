@@ -148,8 +148,8 @@ def test_a_saved_batch_holds_nothing_of_one_run_or_day(submit, storage, settings
 def test_a_saved_batch_that_would_repeat_itself_is_warned_of(submit, settings):
     to = f"--to=gs://{settings.data_bucket}/out.parquet"
     warnings = submit("--publish-only", "--json", "--date=2025-01-02", "--allow-loss", to).err
-    assert "may erase stored data" in warnings
-    for phrase in ("dated 2025-01-02", "today's copy of the local inputs", "can run only once"):
+    assert "could erase stored data" in warnings
+    for phrase in ("always have the same date", "would load its sample", "could run only once"):
         assert phrase in warnings
 
 

@@ -155,7 +155,7 @@ def test_a_release_of_a_newer_format_is_not_replaced(release, configure, storage
         ("--al", PRICES, "unrecognized arguments: --al"),
         ("--all --time-limit 1m", PRICES, "is not a time from 10m"),
         ("daily_prices", (), "daily_prices would load its sample"),
-        ("daily_prices --input prices.csv", (), "reads prices.csv, which is on this machine"),
+        ("daily_prices --input prices.csv", (), "would always read today's prices.csv"),
         ("--all --allow-loss", PRICES, "--allow-loss has no place in a schedule"),
         ("--all --full-refresh", PRICES, "daily_prices would lose all but one day's rows"),
         ("--all --cluster big", PRICES, "--cluster has no place in a schedule"),
