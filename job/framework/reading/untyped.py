@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from job.framework.arrow_text import Vector, one_array
+from job.framework.arrow_text import Vector, matches, one_array
 from job.framework.errors import JobError
+from job.framework.reading import dates
+from job.framework.reading.conventions import Conventions
 from job.framework.reading.csv_header import guess_names
 from job.framework.reading.dialect import HeadText, is_parquet, read_head
 from job.framework.reading.json_files import JsonForm, JsonReader
@@ -23,12 +27,15 @@ from job.framework.storage.search import find_files
 from job.pipeline import Field, Layout
 
 _MOST_RECORDS = 100_000
+_MOST_DOCUMENTS = 100
+_KEY_OF_A_PAGE = re.compile(r"(?i)(.*\.)?(data|results?|records|rows|value|hits|features)")
 
 
 def first_records(path: str, options: ReadOptions) -> dict[str, pa.Array]:
     """Those of the first file that has any: text as strings, and Parquet in its own types."""
-    for file in find_files([path]):
-        if columns := _columns(file, Source([], options)):
+    files = find_files([path])
+    for at, file in enumerate(files):
+        if columns := _columns(file, files[at + 1 : at + _MOST_DOCUMENTS], options):
             length = len(next(iter(columns.values())))
             above = folder_values(f"{path}/")
             return columns | {
@@ -40,19 +47,55 @@ def first_records(path: str, options: ReadOptions) -> dict[str, pa.Array]:
     raise JobError(f"{path} holds no records.")
 
 
-def _columns(file: StoredFile, source: Source) -> dict[str, pa.Array]:
+def _columns(
+    file: StoredFile, later: Sequence[StoredFile], options: ReadOptions
+) -> dict[str, pa.Array]:
     with opened(file) as stream:
         if is_parquet(stream, file.path):
             batch = next(open_parquet(stream).iter_batches(_MOST_RECORDS), None)
             return dict(zip(batch.schema.names, batch.columns, strict=True)) if batch else {}
-        if (head := read_head(stream, file, source)) is None:
+        if (head := read_head(stream, file, Source([], options))) is None:
             return {}
-        fields, options = (_json_fields if head.is_json else _csv_fields)(head, source)
+    if not head.is_json:
+        names = guess_names(head.text.decode(), Source([], options))
+        distinct = dict.fromkeys(name.strip() for name in names if fold(name))
+        columns = _read([file], [Field(name, "STRING") for name in distinct], options)
+        is_workbook = file.path.lower().endswith(".xlsx")
+        return {name: _as_dates(x) if is_workbook else x for name, x in columns.items()}
+    return _json_columns(file, later, head, options)
+
+
+def _json_columns(
+    file: StoredFile, later: Sequence[StoredFile], head: HeadText, options: ReadOptions
+) -> dict[str, pa.Array]:
+    if not (batches := list(_outermost_values([file], options))):
+        return {}
+    tokens, envelope = Tokens(pa.concat_arrays(batches)), options.records
+    lists = lists_within(tokens, tokens.roots[~tokens.broken])
+    items = {key: at for key, at in lists if (tokens.first_bytes[at] == OBJECT).any()}
+    is_document = len(tokens.roots) == 1 and head.text.lstrip().startswith(b"{")
+    if is_document and not envelope:
+        # Among several documents, each may be an order with its lines. Taken whole, none is lost.
+        keys = [key for key in items if not later or _KEY_OF_A_PAGE.fullmatch(key)]
+        envelope = max(keys, key=lambda key: len(items[key]), default=None)
+    if envelope and envelope not in items:
+        raise JobError(f"{file.path}: it has no list of records under {envelope}.")
+    if envelope:
+        return _read([file], _members(tokens, items[envelope]), replace(options, records=envelope))
+    others = later if is_document else []
+    tokens = Tokens(pa.concat_arrays([*batches, *_outermost_values(others, options)]))
+    return _read([file, *others], _members(tokens, tokens.roots[~tokens.broken]), options)
+
+
+def _read(
+    files: Sequence[StoredFile], fields: list[Field], options: ReadOptions
+) -> dict[str, pa.Array]:
     if not fields:
         return {}
     tables: list[pa.Table] = []
     reader = SplitReader(Source([Layout(fields=fields)], options))
-    for records, _ in reader.read([Split(0, file, 0, file.size)]):
+    splits = [Split(number, file, 0, file.size) for number, file in enumerate(files)]
+    for records, _ in reader.read(splits):
         good = np.delete(np.arange(len(records)), list(records.problems))
         tables.append(pa.table(records.columns).take(good))
         if sum(map(len, tables)) >= _MOST_RECORDS:
@@ -61,27 +104,20 @@ def _columns(file: StoredFile, source: Source) -> dict[str, pa.Array]:
     return dict(zip(table.column_names, map(one_array, table.columns), strict=True))
 
 
-def _csv_fields(head: HeadText, source: Source) -> tuple[list[Field], ReadOptions]:
-    names = guess_names(head.text.decode(), source)
-    distinct = dict.fromkeys(name.strip() for name in names if fold(name))
-    return [Field(name, "STRING") for name in distinct], source.options
+def _as_dates(cells: pa.Array) -> pa.Array:
+    """A workbook's dates come with a time of midnight."""
+    is_date = matches(cells, r"^\d{4}-\d\d-\d\d 00:00:00$")
+    all_dates = 0 < is_date.sum() == len(cells) - cells.null_count
+    return dates.parse(cells, "DATE", None, Conventions()) if all_dates else cells
 
 
-def _json_fields(head: HeadText, source: Source) -> tuple[list[Field], ReadOptions]:
-    reader = JsonReader(source, JsonForm(head.is_lines))
-    if (batch := next(reader.batches([head.text], head.complete), None)) is None:
-        return [], source.options
-    tokens = Tokens(batch[0])
-    places, envelope = tokens.roots[~tokens.broken], source.options.records
-    lists = {
-        x: at for x, at in lists_within(tokens, places) if (tokens.first_bytes[at] == OBJECT).any()
-    }
-    if not envelope and lists and len(places) == 1 and head.text.lstrip().startswith(b"{"):
-        envelope = max(lists, key=lambda path: len(lists[path]))
-    if envelope and envelope not in lists:
-        raise JobError(f"it has no list of records under {envelope}.")
-    fields = _members(tokens, lists[envelope] if envelope else places)
-    return fields, replace(source.options, records=envelope)
+def _outermost_values(files: Sequence[StoredFile], options: ReadOptions) -> Iterator[pa.Array]:
+    """The texts of those in each file's head."""
+    for file in files:
+        with opened(file) as stream:
+            if head := read_head(stream, file, source := Source([], options)):
+                reader = JsonReader(source, JsonForm(head.is_lines))
+                yield from (texts for texts, _ in reader.batches([head.text], head.complete))
 
 
 def _members(tokens: Tokens, places: Vector) -> list[Field]:

@@ -130,7 +130,7 @@ def _guess_from_text(text: pa.Array, words: set[str], conventions: Conventions) 
         return Guess("BOOLEAN" if is_flag and passes_as(text, "BOOLEAN") else "STRING")
     is_number = passes_as(text, "FLOAT")
     if (words & _DATE_WORDS or not is_number) and _is_moment(text, conventions):
-        # A workbook writes its dates with a time of midnight.
+        # Many programs write their dates with a time of midnight.
         has_time = some(r"[1-9]\d?:\d\d|:0?[1-9]") if words & _DATE_WORDS else some(r"\d:\d\d")
         return Guess("TIMESTAMP" if has_time else "DATE")
     if not is_number:

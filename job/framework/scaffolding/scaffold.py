@@ -108,6 +108,8 @@ def _from_data(name: str, source: str, key: Sequence[str], given: Mapping[str, A
     if rejected := summary.inputs["input"].rejected:
         advice += [f"As declared, a run would refuse {counted(rejected, 'record')}, such as:"]
         advice += [f"  {reject}" for reject in summary.first_rejects]
+    if lists := [x.name for x in fields if x.repeated and x.fields and not reading.records]:
+        advice += [f"For a row for each item of a JSON list, such as {lists[0]}, use --records."]
     command = ["python", "-m", "job.run", name, "--input", source, *as_arguments(given)]
     advice += [
         f"{sample_file} holds {counted(len(sample.rows), 'row')} of your own data. "

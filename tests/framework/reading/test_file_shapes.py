@@ -337,6 +337,29 @@ def test_an_empty_page_among_envelopes_holds_no_records(tmp_path):
     assert read(SALES, tmp_path / "in").records == EXPECTED
 
 
+def test_first_records_of_several_documents_are_the_documents_unless_they_are_pages(tmp_path):
+    orders = [{"id": "1", "lines": [{"sku": "x"}]}, {"id": "2", "lines": [], "note": "late"}]
+    for order in orders:
+        write(tmp_path / f"orders/{order['id']}.json", json.dumps(order, indent=2))
+        write(tmp_path / f"pages/{order['id']}.json", json.dumps({"ok": True, "data": [order]}))
+
+    def rows(folder, **options):
+        return pa.table(first_records(str(tmp_path / folder), ReadOptions(**options))).to_pylist()
+
+    assert rows("orders") == [orders[0] | {"note": None}, orders[1]]
+    assert rows("orders", records="lines") == [{"sku": "x"}]
+    assert rows("pages") == orders[:1]
+
+
+def test_first_records_of_a_workbook_tell_its_dates_from_its_moments(tmp_path):
+    day, noon = dt.date(2025, 3, 4), dt.datetime.fromisoformat("2025-03-04 12:00")
+    path = write(tmp_path / "s.xlsx", workbook(sales=[["due", "paid"], [day, day], [None, noon]]))
+    assert pa.table(first_records(str(path), ReadOptions())).to_pydict() == {
+        "due": [day, None],
+        "paid": ["2025-03-04 00:00:00", "2025-03-04 12:00:00"],
+    }
+
+
 def test_first_records_keep_their_nesting(tmp_path):
     records = [{"id": 1, "tags": ["a"], "lines": [{"sku": "x"}]}, {"id": 2, "by": {"name": "B"}}]
     columns = first_records(str(write_lines(tmp_path / "s.jsonl", records)), ReadOptions())
