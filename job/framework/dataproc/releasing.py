@@ -18,7 +18,7 @@ from job.framework.dataproc.findings import Checklist, Finding, misuse, tell, wa
 from job.framework.dataproc.options import SubmitOptions
 from job.framework.dataproc.report import BRIEF_OPTION
 from job.framework.dataproc.request import Submission
-from job.framework.dataproc.submission import find_bundle, sign_in
+from job.framework.dataproc.submission import find_bundle, sign_in, within
 from job.framework.errors import JobError, UsageError
 from job.framework.graph import require_no_cycle
 from job.framework.options import DATE_IN_PATH
@@ -85,7 +85,14 @@ def _plan(
     submissions, entries = [], {}
     for schedule in settings.schedules:
         with checks.step():
-            submission = _submission(schedule, how, bundle, settings)
+            own, selection = schedules.scheduled(schedule, settings.environment)
+            submission = Submission(
+                how=replace(own, publish_only=True, bundle=how.bundle),
+                selection=with_bigquery_names(within(bundle, selection, checks), lambda: settings),
+                settings=settings,
+                run_id=schedule.name,
+                bundle=bundle,
+            )
             findings = [*request_findings(submission), *_findings(schedule, submission)]
             checks.add(*(replace(each, text=f"{schedule.name}: {each.text}") for each in findings))
             options = schedules.options_digest(schedule, settings)
@@ -98,19 +105,6 @@ def _plan(
     if len(new.to_bytes()) > _MAX_BYTES:
         checks.add(misuse("The schedules' options are too long for a workflow. Name fewer paths."))
     return new, submissions
-
-
-def _submission(
-    schedule: Schedule, how: SubmitOptions, bundle: Bundle | None, settings: Settings
-) -> Submission:
-    own, selection = schedules.scheduled(schedule, settings.environment)
-    return Submission(
-        how=replace(own, publish_only=True, bundle=how.bundle),
-        selection=with_bigquery_names(selection, lambda: settings),
-        settings=settings,
-        run_id=schedule.name,
-        bundle=bundle,
-    )
 
 
 def _findings(schedule: Schedule, submission: Submission) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from job.framework.cli.selection import with_bigquery_names
 from job.framework.dataproc.bundle import Bundle, build_bundle, published_bundle
 from job.framework.dataproc.checks import input_findings, request_findings
 from job.framework.dataproc.contracts import contract_findings
-from job.framework.dataproc.findings import Checklist, not_made, problem, tell
+from job.framework.dataproc.findings import Checklist, not_made, problem, tell, warning
 from job.framework.dataproc.libraries import gather_libraries
 from job.framework.dataproc.options import SubmitOptions
 from job.framework.dataproc.request import Submission, batch_id, files_of, title
@@ -99,6 +99,7 @@ def _prepare(
     if not how.publish_only:  # a saved Batch takes each day as it comes
         selection = replace(selection, runs=[options.dated() for options in selection.runs])
     bundle, uploads = find_bundle(how, [*pipelines.values()], settings, checks, online=online), {}
+    selection = within(bundle, selection, checks)
     with checks.step():
         selection = with_bigquery_names(selection, lambda: settings)
     warehouses = Warehouses(selection.runs) if online else None
@@ -133,6 +134,19 @@ def find_bundle(
             return published_bundle(how.bundle, str(settings.bundles))
         checks.add(not_made("A bundle cannot be read offline: its jars and image are missing."))
     return None
+
+
+def within(bundle: Bundle | None, selection: Selection, checks: Checklist) -> Selection:
+    """Without the pipelines that are newer than a published bundle, unless that leaves none."""
+    known = bundle.pipelines if bundle and bundle.source else []
+    runs = [options for options in selection.runs if options.pipeline.name in known]
+    if not (bundle and runs):
+        return selection
+    for options in selection.runs:
+        if (name := options.pipeline.name) not in known:
+            checks.add(warning(f"Bundle {bundle.hash} has no {name}, so that is not built."))
+    left_out = [outcome for outcome in selection.left_out if outcome.pipeline in known]
+    return replace(selection, runs=runs, left_out=left_out)
 
 
 def _package(

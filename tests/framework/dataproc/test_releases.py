@@ -9,8 +9,10 @@ import pytest
 
 from job import submit as submit_command
 from job.framework.dataproc import schedules
+from job.framework.dataproc.bundle import build_bundle
 from job.framework.dataproc.schedules import schedule_faults
 from job.framework.dataproc.sources import project_files
+from tests.framework.dataproc.harness import the_run
 from tests.project.tables import CITY_COUNTS, DAILY_PRICES, SQUAD_STAT
 
 pytestmark = pytest.mark.cloud
@@ -76,6 +78,27 @@ def test_a_rollback_restores_the_release_whatever_the_checkout_says(
     batch = schedules.newest_release(settings).schedules["nightly"]["batch"]
     assert "peripheralsConfig" not in batch["environmentConfig"]
     assert batch["labels"]["bundle"] == first
+
+
+def test_a_rollback_leaves_out_the_pipelines_that_came_later(
+    release, submit, cloud, configure, storage
+):
+    squads = ("[dev.pipelines.squad_stat]", 'input = "gs://exports/squads/"')
+    settings = configure(*PRICES, *squads, *schedule("--all"))
+    old = build_bundle(project_files()[0], [], {"daily_prices": [DAILY_PRICES]}, None)
+    old.publish(str(settings.bundles))
+    storage.put("gs://exports/prices/2026-01-01/1.csv", "symbol,date,price\nA,2020-01-01,1\n")
+    by_hand = submit("--all", "--to=bigquery", "--date=2026-01-01", f"--bundle={old.hash}")
+    for outcome in (by_hand, release("--bundle", old.hash)):
+        assert outcome.status == 0, outcome.err
+        assert f"Warning: Bundle {old.hash} has no squad_stat" in outcome.err
+    batch = schedules.newest_release(settings).schedules["nightly"]["batch"]
+    for arguments in (the_run(cloud).args, batch["pysparkBatch"]["args"]):
+        assert [each.split()[0] for each in arguments if " " in each] == [
+            "--pipeline-run=daily_prices"
+        ]
+    configure(*squads, *schedule("squad_stat", "new"))
+    assert "Nothing was released:\n- Bundle" in release("--bundle", old.hash).err
 
 
 def test_a_release_says_how_often_it_is_billed_and_what_is_not_deployed(
