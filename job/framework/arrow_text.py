@@ -36,10 +36,17 @@ def slices(text: bytes | memoryview | Vector, offsets: Vector) -> pa.Array:
 
 def cut(text: bytes | Vector, starts: Vector, ends: Vector, null: Vector | None = None) -> pa.Array:
     """The text from each start to its end."""
-    offsets = np.full(2 * len(starts) + 1, len(text), np.int32)
-    offsets[:-1:2], offsets[1::2] = starts, ends
-    every_other = pa.array(np.arange(0, 2 * len(starts), 2, np.int32), mask=null)
-    return pc.take(slices(text, offsets), every_other, boundscheck=False)
+    offsets = np.empty(2 * len(starts) + 1, np.int32)
+    offsets[:-1:2], offsets[1::2], offsets[-1] = starts, ends, len(text)
+    return taken(slices(text, offsets), np.arange(0, 2 * len(starts), 2, np.int32), null)
+
+
+def taken(column: pa.Array, places: Vector, null: Vector | None) -> pa.Array:
+    """The values at these places, which are trusted, but for those that are to be null."""
+    valid = None if null is None else pa.py_buffer(np.packbits(~null, bitorder="little"))
+    kind = pa.from_numpy_dtype(places.dtype)
+    indices = pa.Array.from_buffers(kind, len(places), [valid, pa.py_buffer(places)])
+    return pc.take(column, indices, boundscheck=False)
 
 
 def flags(column: pa.Array) -> Vector:
@@ -54,7 +61,7 @@ def matches(text: pa.Array, pattern: str) -> Vector:
 
 def only(column: pa.Array, keep: Vector) -> pa.Array:
     """The column, with null for its other values."""
-    return column if keep.all() else column.take(pa.array(np.arange(len(keep)), mask=~keep))
+    return column if keep.all() else taken(column, np.arange(len(keep)), ~keep)
 
 
 def patched(column: pa.Array, where: Vector, values: pa.Array) -> pa.Array:

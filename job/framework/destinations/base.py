@@ -70,7 +70,9 @@ class Staged:
         return iter(batches)
 
     def first_rows(self) -> list[Row]:
-        batch = next((batch for batch in self.batches() if len(batch)), None)
+        is_small = self.rows <= _SORTED_ROWS
+        batches = self.batches() if is_small else read_batches(self.parts, rows=_FIRST_ROWS)
+        batch = next(filter(len, batches), None)
         rows = json_text(batch[:_FIRST_ROWS].to_struct_array()).to_pylist() if batch else []
         return [json.loads(row) for row in rows]
 

@@ -15,6 +15,7 @@ from job.framework import storage
 from job.framework.destinations.base import Published, Staged
 from job.framework.destinations.guards import refuse_sample
 from job.framework.destinations.text import Block
+from job.framework.engines.tasks import in_order
 from job.framework.errors import JobError, UsageError
 from job.framework.options import RunOptions
 from job.framework.signals import committed, hold_signals
@@ -26,6 +27,7 @@ from job.framework.storage.swap import replace_folder
 
 Renderer = Callable[[Sequence[Column], Iterable[pa.RecordBatch]], Iterator[Block]]
 
+_SYNCS_AT_ONCE = 8
 _OWN_FILE = re.compile(r"_SUCCESS|part-\d{5,}\.parquet|\.DS_Store")
 
 
@@ -129,7 +131,7 @@ class ParquetFolder:
             for part, name in names.items():
                 move = storage.copy if storage.is_remote(part) else shutil.move
                 move(part, str(draft / name))
-                sync(draft / name)
+            list(in_order(sync, draft.iterdir(), _SYNCS_AT_ONCE))
             (draft / FOLDER_NOTE).write_bytes(note.to_bytes())
             with locked(target.parent):
                 self._require_room()

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from job.framework import storage
 from job.framework.arrow_text import Vector, one_array
+from job.framework.engines.parquet import opened
 
 
 def by_range(hashes: Vector, ranges: int) -> tuple[Vector, Vector]:
@@ -32,6 +33,6 @@ def receive(folder: str, senders: Iterable[object], receiver: int) -> tuple[pa.T
     """The rows of each sender in turn, and how many each sent."""
     batches = []
     for sender in senders:
-        with storage.open_read(storage.join(folder, str(sender))) as file:
+        with opened(storage.join(folder, str(sender))) as file:
             batches.append(pa.ipc.open_file(file).get_batch(receiver))
     return pa.Table.from_batches(batches), [len(batch) for batch in batches]

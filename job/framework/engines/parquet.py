@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -77,26 +79,29 @@ def write_table(table: pa.Table, path: str) -> None:
             storage.write_bytes(path, sink.getvalue())
 
 
+def opened(path: str) -> AbstractContextManager[BinaryIO]:
+    """Arrow reads a file of its own without Python's lock."""
+    return storage.open_read(path) if storage.is_remote(path) else pa.OSFile(path)
+
+
 def read_table(path: str) -> pa.Table:
     if path.endswith(ARROW):
         return pa.ipc.open_stream(pa.memory_map(path)).read_all()
-    with storage.open_read(path) as file:
+    with opened(path) as file:
         return pq.ParquetFile(file).read(use_threads=False)
 
 
 def read_batches(
-    parts: Sequence[str], columns: Sequence[str] | None = None, encoded: Sequence[str] = ()
+    parts: Sequence[str], columns: Sequence[str] | None = None, rows: int = _BATCH_ROWS
 ) -> Iterator[pa.RecordBatch]:
-    """Text columns named in `encoded` come as dictionaries."""
     for part in parts:
-        with storage.open_read(part) as file:
-            parquet = pq.ParquetFile(file, read_dictionary=encoded or None)
-            yield from parquet.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
+        with opened(part) as file:
+            yield from pq.ParquetFile(file).iter_batches(rows, columns=columns, use_threads=False)
 
 
 def rows_and_complete_columns(part: str) -> tuple[int, set[str]]:
     """From the file's footer. The columns are those known to hold no null; none of them nested."""
-    with storage.open_read(part) as file:
+    with opened(part) as file:
         footer = pq.read_metadata(file)
     groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
     return footer.num_rows, {

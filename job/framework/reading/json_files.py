@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,16 +16,22 @@ import pyarrow.compute as pc
 
 from job.framework.arrow_text import Vector, joined, slices, text_bytes, text_offsets
 from job.framework.errors import JobError
-from job.framework.reading import chunks, json_stencil
+from job.framework.reading import chunks
 from job.framework.reading.conventions import Problem
+from job.framework.reading.json_cutter import MostDiffer, Stencil
+from job.framework.reading.json_flat_stencil import flat_stencil
 from job.framework.reading.json_objects import Objects, lists_within
 from job.framework.reading.json_records import Binding, explain_broken
-from job.framework.reading.json_stencil import Stencil
+from job.framework.reading.json_stencil import fixed_stencil
 from job.framework.reading.json_tokens import LIST, NOWHERE, OBJECT, Tokens, outside_strings
 from job.framework.reading.names import Source, listed
 from job.framework.reading.records import SHOWN_CHARACTERS, Decoding, Records, named, within
 from job.pipeline import Layout
 
+SAMPLE_BYTES = 32 << 10
+"""A stencil is chosen on so many."""
+
+_GOOD_FIT = 0.85
 _PROBED_LINES = 20
 _EXAMPLES_TRIED = 4
 _TRIED_EVERY = 4  # chunks
@@ -69,27 +76,36 @@ class JsonReader:
         return self._document(blocks, ends_file)
 
     def _decode(self, batch: Batch) -> Records:
-        if len(text_bytes(batch[0])) > json_stencil.LONGEST_EXAMPLE and self._learn(batch):
-            if (stencil := self.stencil) and (found := stencil.cut(*batch)):
-                return self._completed(*found, batch)
+        if len(text_bytes(batch[0])) > SAMPLE_BYTES and (stencil := self._stencil(batch)):
+            with suppress(MostDiffer):
+                return self._completed(*stencil.cut(*batch), batch)
             self.stencil = None
         return self.bind(Tokens(batch[0]), batch)[0]
 
-    def _learn(self, batch: Batch) -> bool:
-        """Whether there is a stencil. Irregular records are tried again only now and then."""
+    def _stencil(self, batch: Batch) -> Stencil | None:
+        """Irregular records are tried again only now and then."""
         needs_parser = self.form.envelope or self.form.pairs or self.source.compares_unread
         if self.stencil or needs_parser or self.mark_numbers or next(self.tries) % _TRIED_EVERY:
-            return bool(self.stencil)
-        short = np.flatnonzero(np.diff(text_offsets(batch[0])) <= json_stencil.LONGEST_EXAMPLE)
-        for row in short[:_EXAMPLES_TRIED].tolist():
-            example = batch[0][row : row + 1], batch[1][row : row + 1]
+            return self.stencil
+        lengths, best = np.diff(text_offsets(batch[0])), 0.5
+        rows = np.flatnonzero(lengths <= SAMPLE_BYTES)
+        rows = rows[: max(np.searchsorted(lengths[rows].cumsum(), SAMPLE_BYTES), _EXAMPLES_TRIED)]
+        sample = batch[0].take(rows), batch[1][rows]
+        for stencil in filter(None, self._stencils(sample) if len(rows) else ()):
+            with suppress(MostDiffer):
+                if (share := (stencil.cut(*sample)[1] >= 0).mean()) >= best:
+                    self.stencil, best = stencil, share
+                if share >= _GOOD_FIT:
+                    break
+        return self.stencil
+
+    def _stencils(self, sample: Batch) -> Iterator[Stencil | None]:
+        """The fastest first."""
+        for row in range(len(sample[1]))[:_EXAMPLES_TRIED]:
+            example = sample[0][row : row + 1], sample[1][row : row + 1]
             records, binding = self.bind(Tokens(example[0]), example)
-            self.stencil = (
-                None if records.problems else json_stencil.learn_stencil(binding, example[0])
-            )
-            if self.stencil:
-                return True
-        return False
+            yield None if records.problems else fixed_stencil(binding)
+        yield flat_stencil(Tokens(sample[0]), self.source, self.form.extras or ())
 
     def _completed(self, cut: Records, places: Vector, batch: Batch) -> Records:
         """With the records that the stencil did not fit, each in its place."""

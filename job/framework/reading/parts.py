@@ -7,7 +7,9 @@ writes them anew.
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +31,7 @@ from job.pipeline import POSITION, Layout
 
 PART_BYTES = 64 << 20
 _MOST_THREADS = 4
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 
 LINE, UNREAD, ABSENT = "@line", "@unread", "@absent "
 FIELD, VALUE, REASON = "@field", "@value", "@reason"
@@ -55,9 +58,10 @@ class Part:
     """The file of its accepted records."""
 
     def path(self, kind: str) -> str:
-        ending = self.ending if kind in ("records", "settled") else UNCOMPRESSED
-        is_draft = self.is_draft and kind in ("records", "origins", "proxies")
-        return storage.join(self.folder, kind, self.name + (ARROW if is_draft else ending))
+        is_output = kind == "settled" or (kind == "records" and not self.is_draft)
+        for_own_use = UNCOMPRESSED if storage.is_remote(self.folder) else ARROW
+        ending = self.ending if is_output else for_own_use
+        return storage.join(self.folder, kind, self.name + ending)
 
     def load(self, kind: str) -> pa.Table:
         return read_table(self.path(kind))
@@ -180,5 +184,8 @@ def placeable(bad: pa.Table, names: Sequence[str]) -> pa.Table:
 
 
 def _keep_freed_memory() -> None:
-    """Once it has freed a block this large, the C library keeps smaller ones for reuse."""
-    np.empty(30 << 20, np.uint8)
+    """Or the C library hands each chunk's memory back, and the system clears it for the next."""
+    with suppress(AttributeError):  # not on macOS
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(_M_TOP_PAD, 64 << 20)
+        set_option(_M_MMAP_THRESHOLD, 32 << 20)

@@ -41,9 +41,9 @@ _MISSING_MARKS = ["", "-", "–", "—", "n/a", "#n/a", "na", "n.a", "n.a.", "nu
 _FIGURE = re.compile(r"[+-]?[\d.,]*\d")
 _FALSE_AND_TRUE = ["false", "true", "0", "1", "no", "yes", "f", "t", "n", "y"]
 _FIRST_COMBINING_BYTE = 0xCC  # UTF-8 below this is below U+0300, where all text is composed
-_NO_BREAK_SPACE_BYTE = 0xC2  # leads the only white space below U+0300 that is not ASCII
 # White space, and the NULs that fixed-width exports pad with.
 _PADDING = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+_WIDE_SPACE_BYTES = {each.encode()[0] for each in _PADDING if not each.isascii()}
 # More than all that composing can change: marks, Hangul's letters, and characters with a double.
 _MAY_BE_DECOMPOSED = (
     r"[\p{M}\x{340}-\x{387}\x{958}-\x{FB9}\x{1100}-\x{11FF}\x{1F71}-\x{2001}\x{2126}-\x{212B}"
@@ -234,7 +234,7 @@ def _within_bounds(member: Field, typed: pa.Array) -> pa.Array:
     for bound, beyond in ((member.minimum, pc.less), (member.maximum, pc.greater)):
         if bound is not None:
             outside = beyond(typed, pa.scalar(bound).cast(typed.type, safe=False))
-            typed = only(typed, ~flags(outside)) if pc.any(outside).as_py() else typed
+            typed = only(typed, ~flags(outside)) if outside.true_count else typed
     return typed
 
 
@@ -248,10 +248,7 @@ def _trimmed(text: pa.Array) -> pa.Array:
     codes = text_codes(text)
     if not len(codes):
         return text
-    highest = codes.max()
-    wide = highest >= 0xE1 or (
-        highest >= _NO_BREAK_SPACE_BYTE and (codes == _NO_BREAK_SPACE_BYTE).any()
-    )
+    wide = codes.max() > 127 and any((codes == first).any() for first in _WIDE_SPACE_BYTES)
     return pc.utf8_trim(text, _PADDING) if wide or _has_space_at_an_end(text, codes) else text
 
 

@@ -16,9 +16,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from job.framework.errors import JobError
-from job.framework.reading import chunks, json_stencil, plan, small_files
+from job.framework.reading import chunks, json_files, plan, small_files
 from job.framework.reading.csv_header import Syntax
 from job.framework.reading.csv_quotes import Quoting
+from job.framework.reading.json_flat_stencil import FlatStencil
+from job.framework.reading.json_stencil import FixedStencil
 from job.framework.reading.json_tokens import Tokens
 from job.framework.reading.splits import SplitReader
 from job.framework.schemas import arrow_schema
@@ -250,27 +252,46 @@ def regular_records(draw):
             target = draw.choice([record, *squad])
             target[draw.choice([*target, "GOALS"])] = "ODD"
         text = json.dumps(record, separators=separators, ensure_ascii=draw.random() < 0.5)
-        yield text.replace('"ODD"', draw.choice(ODD_VALUES))
+        yield text.replace('"ODD"', draw.choice([*ODD_VALUES, " "]))
 
 
-def test_a_stencil_changes_no_result(tmp_path, monkeypatch):
-    fitted, cut = [], json_stencil.Stencil.cut
-    monkeypatch.setattr(
-        json_stencil.Stencil, "cut", lambda *a: fitted.append(cut(*a)) or fitted[-1]
-    )
-    monkeypatch.setattr(json_stencil, "LONGEST_EXAMPLE", 1000)
+def sparse_records(draw):
+    separators = draw.choice([(",", ":"), (", ", ": ")])
+    for number in range(120):
+        sometimes = {
+            "teamScore": draw.choice([draw.randrange(-200, 20_000), None]),
+            "tags": draw.sample(["é", "]", 1.5, "b", "c", "d", "e"], number % 3),
+            "Name": draw.choice(["é", "{", ',"', None, 7]),
+            "e": True,
+        }
+        pairs = [("teamName", f"T{number}"), *draw.sample([*sometimes.items()], draw.randrange(5))]
+        if draw.random() < 0.15 and number > 20:
+            key = draw.choice(["teamScore", "team_score", "scorers", "tags", "teamScor", "", 'e":'])
+            pairs.append((key, "ODD"))
+        draw.shuffle(pairs)
+        spelled = (json.dumps(dict([x]), separators=separators, ensure_ascii=False) for x in pairs)
+        text = "{" + separators[0].join(each[1:-1] for each in spelled) + "}"
+        yield text.replace('"ODD"', draw.choice([*ODD_VALUES, '{"teamScore":1}', '[{"e":1}]']))
+
+
+@pytest.mark.parametrize(
+    ("kind", "records"), [(FixedStencil, regular_records), (FlatStencil, sparse_records)]
+)
+def test_a_stencil_changes_no_result(tmp_path, monkeypatch, kind, records):
+    fitted, cut = [], kind.cut
+    monkeypatch.setattr(kind, "cut", lambda *a: fitted.append(cut(*a)) or fitted[-1])
+    monkeypatch.setattr(json_files, "SAMPLE_BYTES", 1000)
     monkeypatch.setattr(chunks, "HEAD_BYTES", 1000)
-    for seed in range(100):
+    for seed in range(60):
         draw = random.Random(seed)
         path = write(
-            tmp_path / "t.jsonl",
-            damaged("\n".join(regular_records(draw)), draw, draw.randrange(12)),
+            tmp_path / "t.jsonl", damaged("\n".join(records(draw)), draw, draw.randrange(12))
         )
         fast = outcome(TAGGED, path)
         with monkeypatch.context() as patch:
-            patch.setattr(json_stencil, "learn_stencil", lambda *_: None)
+            patch.setattr(json_files.JsonReader, "_stencils", lambda *_: [])
             assert fast == outcome(TAGGED, path), seed
-    assert sum(30 < (at >= 0).sum() < len(at) for _, at in filter(None, fitted)) > 50
+    assert sum(30 < (at >= 0).sum() < len(at) for _, at in fitted) > 30
 
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\r\0"), max_size=6).map(
