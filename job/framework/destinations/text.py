@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 from infra.model import Column
 from job.framework.arrow_text import text_bytes
 from job.framework.json_text import json_text, plain_text
+from job.framework.reading.conventions import FORMULA
 
 # Text that already looks guarded is guarded again, so that taking one mark off gives it back.
-_STARTS_A_FORMULA = r"^'*([\s\x{FEFF}]*[=+\-@＝＋－＠]|[\t\r])"
+_STARTS_A_FORMULA = f"^'*{FORMULA}"
 # Semicolons and tabs too: a spreadsheet that splits on them would start a new cell there.
 _NEEDS_QUOTES = r'[",;\t\r\n]'
 

@@ -20,6 +20,7 @@ from job.framework.reading.parts import Part, ReadingTask, TaskReport
 from job.framework.reading.plan import SMALLEST_SPLIT_BYTES, InputPlan, Task, weight_of
 from job.framework.reading.rejects import Places, rejects_of
 from job.framework.reading.second_look import second_look
+from job.framework.reading.splits import SPLIT_SHIFT
 from job.framework.summary import Absence, Counts
 
 _EMPTY_FILES_NAMED = 5
@@ -102,16 +103,30 @@ def read_input(
         if total_rows is not None:
             break
         total_rows, in_doubt = second_look(source, tasks, reports, workers.run_each)
-        if not (total_rows or in_doubt):
+        if not in_doubt:
+            reports = _with_totals(work, reports, total_rows, workers)
             break
-        if in_doubt:
-            source = replace(source, conventions=replace(source.conventions, doubtful=",."))
+        source = replace(source, conventions=replace(source.conventions, doubtful=",."))
     plan.notes += [note for note in _empty_files(tasks, reports) if note not in plan.notes]
     progress.step("Comparing keys")
     parts = [part for report in reports for part in report.parts]
     parts = repeats.settle(parts, layout, search, workers.run_each)
     pa.default_memory_pool().release_unused()  # an engine or a destination cannot use Arrow's
     return JudgedInput(plan, parts, Places(tasks, reports))
+
+
+def _with_totals(
+    work: list[ReadingTask], reports: list[TaskReport], rows: list[int], workers: Workers
+) -> list[TaskReport]:
+    """Only the tasks that took a total for data are done again."""
+    splits = {row >> SPLIT_SHIFT for row in rows}
+    again = [x for x in work if any(split.number in splits for split in x.splits)]
+    again = [replace(x, total_rows=rows, cores=workers.cores // len(again)) for x in again]
+    for task, report in zip(again, workers.run_each(again, ReadingTask.run), strict=True):
+        if report.failure:
+            raise JobError(report.failure)
+        reports[task.number] = report
+    return reports
 
 
 def _empty_files(tasks: Sequence[Task], reports: Sequence[TaskReport]) -> list[str]:

@@ -165,8 +165,9 @@ class JsonReader:
         offsets = chunks.line_offsets(chunk)
         texts, lines = slices(chunk, offsets), self.lines_read + np.arange(1, len(offsets))
         self.lines_read += len(texts)
-        if np.frombuffer(chunk, np.uint8)[offsets[:-1]].min() > ord(" "):
+        if (np.frombuffer(chunk, np.uint8)[offsets[:-1]] == ord("{")).all():
             return texts, lines
+        texts = pc.utf8_ltrim(texts, "\ufeff\x1a")  # where files were joined
         filled = ~pc.ascii_is_space(texts).to_numpy(zero_copy_only=False)
         return pc.filter(texts, filled), lines[filled]
 

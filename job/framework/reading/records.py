@@ -37,6 +37,8 @@ class Records:
     """By a field's dotted path, the records that lack its column or key."""
     unread: Vector | None = None
     """A hash of each record's other columns, for a layout that compares them."""
+    text: pa.Array | None = None
+    """The rows of a CSV file, as it has them."""
     doubts: set[str] = field(default_factory=set)
     """What only a second look at the whole file can settle."""
 

@@ -41,8 +41,8 @@ _MISSING_MARKS = ["", "-", "–", "—", "n/a", "#n/a", "na", "n.a", "n.a.", "nu
 _FIGURE = re.compile(r"[+-]?[\d.,]*\d")
 _FALSE_AND_TRUE = ["false", "true", "0", "1", "no", "yes", "f", "t", "n", "y"]
 _FIRST_COMBINING_BYTE = 0xCC  # UTF-8 below this is below U+0300, where all text is composed
-# White space, and the NULs that fixed-width exports pad with.
-_PADDING = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+# White space, the NULs that fixed-width exports pad with, and the Ctrl-Z that ends a DOS file.
+_PADDING = "\0\x1a" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _WIDE_SPACE_BYTES = {each.encode()[0] for each in _PADDING if not each.isascii()}
 # More than all that composing can change: marks, Hangul's letters, and characters with a double.
 _MAY_BE_DECOMPOSED = (

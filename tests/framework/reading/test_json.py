@@ -19,6 +19,7 @@ LINES = "".join(json.dumps(each) + "\n" for each in TEAMS)
 ORDINARY = {
     "lines": LINES,
     "untidy lines": "\ufeff\r\n  " + LINES.replace("\n", " \r\n\r\n"),
+    "joined files": "\ufeff" + LINES.replace("\n{", "\n\ufeff{") + "\x1a",
     "array": json.dumps(TEAMS),
     "indented array": json.dumps(TEAMS, indent=2, ensure_ascii=False),
     "array of lines": "[\n" + ",\n".join(map(json.dumps, TEAMS)) + ",\n]",
