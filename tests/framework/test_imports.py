@@ -14,3 +14,10 @@ def test_a_run_with_nothing_to_do_imports_no_engine_and_no_parser(tmp_path):
     assert slow <= first_build
     assert not {"pandas.core", "distutils"} & first_build
     assert not slow & imported()
+
+
+def test_a_transform_of_a_file_imports_no_pandas(tmp_path):
+    done = command(tmp_path, "job.run", "squad_stat", PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 0, done.stderr
+    assert "pysail" in done.stderr
+    assert "pandas.core" not in done.stderr

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -39,6 +40,15 @@ def pandas_deferred() -> Iterator[None]:
     finally:
         for name in lacking:
             del sys.modules[name]
+
+
+@lru_cache(maxsize=1)
+def spare_sail_pandas(spark: Any) -> None:
+    """Sail imports pandas with the first Python function that it runs, whatever its kind."""
+    if "pandas" not in sys.modules:
+        with pandas_deferred():
+            rows = spark.range(0)
+            rows.mapInArrow(lambda batches: batches, rows.schema).collect()
 
 
 class _NoPandas:

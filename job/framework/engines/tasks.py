@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from job.framework.engines.common import is_embedded
+from job.framework.engines.lazy_pandas import spare_sail_pandas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -93,4 +94,6 @@ def frame_of(
             for index in batch.column(0).to_pylist():
                 yield from produce(items[index])
 
+    if is_embedded(spark):
+        spare_sail_pandas(spark)
     return spark.range(0, len(items), 1, len(items)).mapInArrow(run, schema)
