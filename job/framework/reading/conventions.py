@@ -21,6 +21,8 @@ class Conventions:
     """Marks that the file has not explained: before exactly three digits, they are refused."""
     assumed: bool = False
     """Nothing showed the decimal mark."""
+    unread_comma: bool = False
+    """A column that no field reads has a decimal comma."""
     date_order: str | None = None
     """day-first or month-first, where the file shows it."""
     date_formats: Mapping[str, str] = field(default_factory=dict)
@@ -37,7 +39,9 @@ class Conventions:
     def given(options: ReadOptions, date_formats: Mapping[str, str]) -> Conventions:
         missing = frozenset(mark.strip().lower() for mark in options.missing)
         decimal, doubtful = (options.decimal, "") if options.decimal else (".", ",")
-        return Conventions(decimal, doubtful, not options.decimal, None, date_formats, missing)
+        return Conventions(
+            decimal, doubtful, not options.decimal, date_formats=date_formats, missing=missing
+        )
 
     def date_format(self, member: Field) -> str | None:
         return self.date_formats.get(member.name)

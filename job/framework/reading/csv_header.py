@@ -120,6 +120,7 @@ def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
     below = [row.cells for row in rows[end + 1 :] if row.filled and row.cells != names]
     for place in titles[:-1] if has_groups else titles:
         is_data = _is_data(rows[place], rows[at], below, layout, places)
+        is_data |= not has_groups and _are_words_like(rows[place:at], below)
         if is_data and not _is_title(rows[place : at + 1], below):
             raise JobError(
                 f"line {rows[place].last_line} looks like data, but the header is on line "
@@ -207,7 +208,13 @@ def _stacked(rows: Sequence[Row], at: int, source: Source) -> tuple[list[str], l
     if levels := _levels(rows, at):
         index = source.recognised(fields, [levels[0][0], levels[1][0]])
         if set(index) - set(source.recognised(fields, names)):
-            return levels
+            upper, qualified, end = levels
+            lower = [upper[0], *rows[at + 1].cells[1:]]
+            return (
+                max(upper, lower, key=lambda x: len(source.recognised(fields, x))),
+                qualified,
+                end,
+            )
     return names, _under_groups(rows, at), at
 
 
@@ -287,6 +294,13 @@ def _is_data(
         return filled and all(passes_as(pa.array([cell]), kind) for cell, kind in typed)
     own = _figures(row.cells)
     return row.filled > 1 and any(own) and (not data or own in map(_figures, data))
+
+
+def _are_words_like(rows: Sequence[Row], data: Sequence[list[str]]) -> bool:
+    """In a file with no figures, only several rows that fill every column are likely to be data."""
+    is_full = all(1 < row.filled == len(cells) for row in rows for cells in data[:1])
+    has_title = any(_TITLE.fullmatch("".join(row.cells[:1]).strip()) for row in rows)
+    return bool(rows[1:] and data and is_full and not (has_title or any(_figures(data[0]))))
 
 
 def _is_title(rows: Sequence[Row], data: Sequence[list[str]]) -> bool:

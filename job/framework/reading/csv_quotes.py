@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +18,7 @@ from job.framework.arrow_text import (
     text_offsets,
 )
 from job.framework.errors import JobError
-from job.framework.reading.csv_header import CsvHeader
+from job.framework.reading.csv_header import CsvHeader, is_figure
 from job.framework.terminal import counted
 
 _LONGEST_OPEN_QUOTE = 8 << 20
@@ -117,37 +115,48 @@ class Quoting:
         self, lines: pa.Array, lines_before: int, starts: Vector, ends: Vector
     ) -> None:
         """A stray quote, and another some rows on, make one cell of all the records between."""
-        width, separator = self.width, self.syntax.separator
-        if self.verbatim or width == 1:
+        if self.verbatim or self.width == 1:
             return
         counts = ends + 1 - starts
         joined = lines.take(ranges(starts, counts))
-        separators = pc.count_substring(joined, separator).to_numpy()
-        separators = np.where(flags(pc.ascii_is_space(joined)), width, separators)
-        whole = np.minimum.reduceat(separators, np.cumsum(counts) - counts) >= width - 1
-        for start, end in zip(starts[whole].tolist(), ends[whole].tolist(), strict=True):
-            first, *others = lines[start : end + 1].to_pylist()
-            quote = max(first.rfind(f'{separator}"') + 1, 0)
-            place = len(self.syntax.split(first[:quote] + "\n")[0]) - 1
-            texts = [first[:quote] + first[quote + 1 :], *others]
-            # A ditto mark closes the quote, and would open one in a line by itself.
-            rows = [self.syntax.split(x)[0] or x.split(separator) for x in texts if x.strip()]
-            digits = {
-                tuple(bool(re.match(r"\W*\d", cell)) for cell in row[:place] + row[place + 1 :])
-                for row in rows
-            }
-            alike = all(len(row) == width for row in rows) and len(digits) == 1
-            # Prose has a space after its commas, and records seldom do.
-            spaced, quoted = f"{separator} ", "".join(texts)[quote:].rpartition('"')[0]
-            is_prose = all(spaced in x for x in others if x.strip())
-            is_prose |= 0 < quoted.count(spaced) == quoted.count(separator)
-            alike &= not is_prose or spaced in first[:quote]
-            if alike and (any(digits.pop()) or len(rows) > 2):
+        is_wide = pc.count_substring(joined, self.syntax.separator).to_numpy() >= self.width - 1
+        votes = np.where(is_wide, 1, -1) * ~flags(pc.ascii_is_space(joined))
+        likely = np.add.reduceat(votes, np.cumsum(counts) - counts) > 0
+        for start, end in zip(starts[likely].tolist(), ends[likely].tolist(), strict=True):
+            texts = [x for x in lines[start : end + 1].to_pylist() if x.strip()]
+            if self._are_records(texts):
                 raise MisleadingLine(
                     lines_before + start + 1,
-                    f"opens a quote whose text holds {counted(len(others), 'whole record')}. "
+                    f"opens a quote whose text holds {counted(len(texts) - 1, 'whole record')}. "
                     "Remove the quote or, if that text is one cell, use --verbatim.",
                 )
+
+    def _are_records(self, lines: list[str]) -> bool:
+        """Most of a row's lines have all its columns, with figures where the row has them."""
+        split, separator = self.syntax.split, self.syntax.separator
+        opening, closing = split(lines[0][:-1] + '"\n')[0], split('"' + lines[-1])[0]
+        if not (opening and closing):
+            return False
+        rows = [
+            [*opening[:-1], *opening[-1].split(separator)],
+            *(line[:-1].split(separator) for line in lines[1:-1]),
+            [*closing[0].split(separator), *closing[1:]],
+        ]
+        figures = [at for at, x in enumerate(split("".join(lines))[0]) if is_figure(x)]
+        # Prose has a space after its commas, and records seldom do.
+        is_padded = f'{separator} "' in lines[0]
+
+        def is_record(cells: list[str]) -> bool:
+            if len(cells) != self.width or any(x[:1] == " " and not is_padded for x in cells):
+                return False
+            given = [cells[at] for at in figures if at < self.width and cells[at].strip()]
+            return all(map(is_figure, given)) and bool(given or not figures)
+
+        records = sum(map(is_record, rows))
+        if figures:
+            return 2 * records > len(rows)
+        # Two lines of two words each may as well be an address.
+        return records == len(rows) and max(records, self.width) > 2
 
 
 def lines_match(text: pa.Array, pattern: str) -> Vector:

@@ -91,7 +91,9 @@ class CsvReader:
         empty = (firsts <= ord('"')) | (firsts == ord(self.syntax.separator))
         if empty.any():
             empty[empty] = lines_match(pc.filter(rows, empty), self.empty)
-        return self._records(rows, lines, ~odd & ~empty, odd & ~empty)
+        records = self._records(rows, lines, ~odd & ~empty, odd & ~empty)
+        records.text = _some(rows, ~empty)
+        return records
 
     def _records(self, rows: pa.Array, lines: Vector, regular: Vector, odd: Vector) -> Records:
         columns, ragged = self._parse(_some(rows, regular))

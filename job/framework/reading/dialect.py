@@ -33,7 +33,8 @@ from job.pipeline import Field, Layout
 
 MAY_HAVE_TOTALS, MAY_BE_THOUSANDS = "totals", "thousands"
 """What a chunk may leave in doubt, for a second look at its whole file."""
-_COMMA_DECIMAL = r'"\D?\d+(?:(?:\.\d{3})+,\d+|,\d\d) ?\D?"'
+_UNIT = r'[^"\d,:;\[\]{}\n]{0,4}'
+_COMMA_DECIMAL = rf'"{_UNIT}\d+(?:(?:[. \xa0\x{{202f}}]\d{{3}})+,\d+|,\d\d?){_UNIT}"'
 _QUOTATION = r"'[=+\-@][\w .]*'(\s|$)"
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 _CSV_NAME = re.compile(r"\.(csv|tsv|tab|xlsx)(\.\w+)?$", re.IGNORECASE)
@@ -71,7 +72,9 @@ class Dialect:
         return records
 
     def _doubts(self, raw: Records, records: Records) -> Iterator[str]:
-        if not self.source.options.verbatim and totals.suspect_chunk(self._plain(records), None):
+        if not self.source.options.verbatim and totals.suspect_chunk(
+            self._plain(records), raw.text
+        ):
             yield MAY_HAVE_TOTALS
         if self.conventions.assumed and self.conventions.plain_point and not self.parquet:
             for member, text in leaves(self.source.layout.fields, raw.columns):
@@ -165,7 +168,7 @@ def sniff(file: BinaryIO, stored: StoredFile, source: Source) -> Head | None:
     columns = (leaf for raw in head.records for leaf in leaves(fields, raw.columns))
     conventions = shown_conventions(columns, head.dialect.conventions)
     if conventions.assumed and start and has_decimal_comma(start.text):
-        conventions = replace(conventions, doubtful=",.")
+        conventions = replace(conventions, doubtful=",.", unread_comma=True)
     head.dialect = replace(head.dialect, conventions=conventions)
     head.records = [head.dialect.typed(raw) for raw in head.records]
     head.dialect = replace(head.dialect, is_large=not head.complete)

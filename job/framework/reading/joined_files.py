@@ -54,17 +54,27 @@ class LaterHeaders:
             return [x.strip(" \ufeff") for x in cells if x] == [self.header.names[0].strip()]
         if _folded(cells) == self.folded:
             return True
-        if self._is_another(cells):
+        is_ragged = len(cells) != len(self.header.names)
+        if is_ragged and ",".join(map(_bare, cells)).endswith(",".join(self.folded)):
+            return False  # the same header, behind a file that had no last line end
+        if self._is_another(cells) or (is_ragged and self._ends_with_names(cells)):
             raise _second_header(line)
         return False
 
     def refuse_among_bad(self, records: Records) -> None:
         for row, problem in () if self.verbatim else sorted(records.problems.items()):
             value = problem.value or ""
-            is_name = problem.field in self.typed and fold(value) in self.folded
+            is_name = problem.field in self.typed and fold(value) in filter(None, self.folded)
             has_data = is_name and any(records.columns[x][row].is_valid for x in self.typed)
             if is_name and not (has_data or is_figure(value)):
                 raise _second_header(int(records.lines[row]))
+
+    def _ends_with_names(self, cells: Sequence[str]) -> bool:
+        """Under another separator, or run together with the last row of the file before."""
+        *others, last = (_bare(x) for cell in cells for x in re.split("[,;\t|]", cell))
+        if not (last and others and last in self.folded):
+            return False
+        return any(others[-1].endswith(name) for name in self.folded if name not in ("", last))
 
     def _is_another(self, cells: Sequence[str]) -> bool:
         """It holds names of the header, and beside them nothing that is like its column's data."""
@@ -108,6 +118,10 @@ def _second_header(line: int) -> MisleadingLine:
 
 def _folded(cells: Sequence[str]) -> list[str]:
     return "\n".join(map(fold, cells)).rstrip("\n").split("\n")
+
+
+def _bare(cell: str) -> str:
+    return fold(cell).replace('"', "")
 
 
 def _shape(name: str) -> str:

@@ -29,7 +29,6 @@ _SKIPS_NAMED = 5
 _COST_OF_A_FILE_BYTES = 64 << 10
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip", ".xlsx")
 _PACKING_RATIO = 8
-_TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 Task = list[Split]
 
@@ -188,21 +187,18 @@ def _take_note(plan: InputPlan, file: StoredFile, head: Head) -> None:
 def _refuse_table_formats(files: Sequence[StoredFile], named: Collection[str]) -> None:
     """Such a table keeps the files of deleted and replaced rows, and only its log tells which."""
     parquet = [x.path for x in files if x.path.endswith(".parquet") and x.path not in named]
-    roots = {
-        re.sub(r"(/[^/]*=[^/]*)*/[^/]*$", "", x if "/" in x else f"./{x}"): None for x in parquet
-    }
-    for root in list(roots)[:_FILES_EXAMINED]:
-        parent, _, name = root.rpartition("/")
-        kinds = [
-            kind
-            for log, kind in _TABLE_FORMATS.items()
-            if storage.list_folder(storage.join(root, log))
-        ]
-        if name == "data":
-            beside = storage.list_folder(storage.join(parent or ".", "metadata"))
-            kinds += ["Iceberg"] * any(".metadata.json" in each.path for each in beside)
-        if kinds:
+    folders = (re.sub(r"(/[^/]*=[^/]*)*/[^/]*$", "", x if "/" in x else f"./{x}") for x in parquet)
+    logs: dict[tuple[str, str], str] = {}
+    for folder in list(dict.fromkeys(folders))[:_FILES_EXAMINED]:
+        # Delta and Iceberg may spread their files over folders with random names.
+        for root in (folder, re.sub(r"/\w\w$", "", folder)):
+            logs |= {(root, "_delta_log"): "Delta", (root, ".hoodie"): "Hudi"}
+        if above := re.fullmatch(r"(?:(.*)/)?data(/.*)?", folder):
+            logs[above[1] or ".", "metadata"] = "Iceberg"
+    for (root, log), kind in logs.items():
+        entries = storage.list_folder(storage.join(root, log))
+        if any(kind != "Iceberg" or ".metadata.json" in each.path for each in entries):
             raise JobError(
-                f"{root} belongs to a table in {kinds[0]} format, whose Parquet files also hold "
+                f"{root} belongs to a table in {kind} format, whose Parquet files also hold "
                 "rows that were deleted or replaced. Export it to plain Parquet, and read that."
             )

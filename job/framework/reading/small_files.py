@@ -136,7 +136,8 @@ def _shared_conventions(
         return found
     # Where points are the rule, a file needs more than one comma to make 1.234 a thousand.
     if shown.assumed or dialect.json or (found.plain_point and shown.decimal == ","):
-        return replace(found, decimal=shown.decimal, doubtful=",.")
+        unread_comma = shown.assumed and has_decimal_comma(text)
+        return replace(found, decimal=shown.decimal, doubtful=",.", unread_comma=unread_comma)
     return replace(shown, date_order=order)
 
 

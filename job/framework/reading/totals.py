@@ -29,7 +29,7 @@ REASON = "is a total of other rows; delete it or, if it is data, use --verbatim"
 PROBLEM = Problem(None, None, REASON)
 COLUMNS_ADDED = 100
 
-_AVERAGE = "average|mean|mittelwert|durchschnitt|moyenne|promedio"
+_AVERAGE = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
 _WORDS = (
     rf"(?:{_AVERAGE}|tot\."
     "|(?:sub|grand_?|zwischen|gesamt|end|eind)?(?:total(?:s|e|t|es|i)?|totaal|sum(?:me|a|ma)?)"
@@ -42,7 +42,8 @@ _NOTHING_ELSE = rf"(?i)^\W*(?:grand |sub.)?{_WORDS}\W*$"
 _BEGINS_A_NAME = rf"(?i){_WORDS} +[a-z]"
 _NEVER_A_NAME = r"^\W*((sub|grand).?total|zwischensumme|total (rows|records|g[eé](n[eé])?ral))\W*$"
 _ANY_VALUE = r"(?i)^\s*(-?$|\(?(alle?|tous|todos)\b)"
-_LIKE_A_NUMBER = r"(?i)^\W*\d[\d.,' \x{80}-\x{ffff}]*(e.*|[ $)]*)$"
+_LIKE_A_NUMBER = r"(?i)^\W*\d[\d.,' \x{80}-\x{ffff}]*(e.*|[ $)%]*|[a-z]{1,3})$"
+_UNIT = " ?(%|[A-Za-z]{1,3})$"
 _LONGEST_LABEL = 60
 _FEW = 3
 _LAST_ROWS = 10_000
@@ -164,18 +165,26 @@ def _labelled_totals(rows: _Rows, labelled: Vector, running: Vector, is_last: Ve
         fits = equals(sums, 1)
         # Total Care equals its neighbours now and then. Subtotals do as a rule.
         is_the_rule = fits.sum() > 1 and (fits | found).mean() > 0.7 and equals(sums).any()
-        found |= fits & (bare | is_the_rule)
-    # A footer's sums may say nothing: they are zero, left out, or lack a spoiled number.
-    agrees = rows.nonzero[:-1].any() and (np.isnan(own[-1]) | np.isclose(own[-1], data))[:-1].all()
-    exceeds = ((own[-1] > data) & (data > 0) & rows.spoiled).any()
-    found |= is_last & (matches(labels, _NEVER_A_NAME) | (bare & (agrees or exceeds)))
-    is_mean = _odds(own, data / max(data[-1], 1), one_in=1) > 0
+        is_no_twin = (sums[:, -1] > 1) | is_last | (fits.sum() > 1)
+        found |= fits & ((bare & is_no_twin) | is_the_rule)
+    found |= is_last & (matches(labels, _NEVER_A_NAME) | (bare & _is_footer(rows, own[-1], data)))
+    means = data / max(data[-1], 1)
+    is_mean = _odds(own, np.where(own == means.round(1), own, means), one_in=1) > 0
     is_mean &= found.any() | (is_last & (data[-1] >= _FEW))
     found = np.where(matches(labels, f"^\\W*({_AVERAGE})"), is_mean, found)
     # The rows of one label are all totals, or all data.
     kinds = labels.dictionary_encode().indices.to_numpy()
-    is_total: Vector = 2 * np.bincount(kinds, found) > np.bincount(kinds)
-    return is_total.take(kinds)
+    is_total = 2 * np.bincount(kinds, found) > np.bincount(kinds)
+    return np.asarray(is_total[kinds])
+
+
+def _is_footer(rows: _Rows, own: Vector, sums: Vector) -> bool:
+    """A last row whose sums are zero or left out, lack a spoiled number, or count rows of text."""
+    has_a_gap = np.isfinite(rows.odds_needed[rows.odds_needed > 0][-1])
+    agrees = (np.isnan(own) | np.isclose(own, sums))[:-1].all()
+    exceeds = (own > sums) & (sums > 0) & rows.spoiled
+    counts = (own == sums[-1]) & (rows.nonzero == 0) & (sums[-1] > 1)
+    return bool((agrees and (has_a_gap or rows.nonzero[:-1].any())) or (exceeds | counts).any())
 
 
 def _odds(own: Vector, sums: Vector, one_in: int = 3) -> Vector:
@@ -216,7 +225,8 @@ def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
     labelled, odds_needed = labels != "", np.zeros(length)
     counted = labelled | ~np.isnan(values[:-1]).all(axis=0)
     # In a column that numbers the rows, 1 + 2 = 3 means nothing.
-    values[(np.diff(values) == 1).all(axis=1) & (length > 2)] = np.nan
+    may_number = (length > _FEW) | (np.arange(len(values)) == 0) & (length == _FEW)
+    values[may_number & (np.diff(values) == 1).all(axis=1)] = np.nan
     for last in np.flatnonzero(counted)[-1:].tolist():
         odds_needed[last] = _odds_needed(columns, counted, last, values[:-1, last])
     apart = labelled | (odds_needed > 0)
@@ -260,8 +270,11 @@ def _numbers(column: pa.Array, decimal: str = ".") -> Vector:
     if column.type == pa.string() and matches(column.drop_null()[:100], _LIKE_A_NUMBER).any():
         text, readings = pc.utf8_trim_whitespace(column), []
         for mark in dict.fromkeys(decimal + ".,"):
-            plain = numbers.parse_plain(text, "FLOAT", Conventions(mark, ""))
-            readings.append(plain or numbers.parse(text, "FLOAT", Conventions(mark, "")))
+            written = Conventions(mark, "")
+            readings.append(
+                numbers.parse_plain(text, "FLOAT", written)
+                or numbers.parse(pc.replace_substring_regex(text, _UNIT, ""), "FLOAT", written)
+            )
             if readings[-1].null_count == text.null_count:
                 break
         column = min(readings, key=lambda each: each.null_count)

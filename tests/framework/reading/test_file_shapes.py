@@ -312,6 +312,11 @@ def test_first_records_are_named_by_all_the_rows_of_their_header(tmp_path, text,
     assert pa.table(found).to_pylist()[0] == columns
 
 
+def test_the_names_may_be_on_the_lower_of_two_levels(tmp_path):
+    path = write(tmp_path / "s.csv", "Shop,Bo,Bo\nFigure,lost,sold\nDay,,\n2025-03-25,1,12\n")
+    assert read(SALES, path, "--set=shop=Bo").records == EXPECTED[1:]
+
+
 def test_first_records_take_columns_from_the_folders_below_the_input(tmp_path):
     write(tmp_path / "env=dev/day=__HIVE_DEFAULT_PARTITION__/s.csv", "shop\nA\n")
     found = first_records(str(tmp_path / "env=dev"), ReadOptions())

@@ -48,7 +48,13 @@ def shops(tmp_path, text, *options, layout=SHOPS, **how):
         ("A,3\nB,4\nTotal sales,7\n", [4]),
         ("A,3\nB,4\nTotal North,7\nC,5\nTotal South,5\n", [4, 6]),
         ("Total Wine,3\nB,4\nTotal,7\n", [4]),
+        ("A,1\nB,2\nTotal,3\n", [4]),
         ("A,12\nB,14\n,26\n", [4]),
+        ("A,70%\nB,30%\nTotal,100%\n", [4]),
+        ("A,5 kg\nB,3 kg\nTotal,8 kg\n", [4]),
+        ("A,x\nB,y\nTotal,2\n", [4]),
+        ("A,x\nB,y\nTotal,\n", [4]),
+        ("A,12\nB,14\nC,9\nAvg,11.7\n", [5]),
     ],
 )
 def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, rows, lines):
@@ -68,6 +74,7 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "id,shop\n1,Shell\n2,Esso\n3,Total\n",
         "shop,total\nShell,3\nTotal,3\nEsso,1\nTotal,5\nBP,2\nTotal,9\n",
         "shop\nShell\nTotal\n",
+        "shop,sold\nAda,1\nSuma,1\nBo,3\n",
         "shop,sold\nSoap,1\nBrush,1\nTotal Care,2\nFloss,5\n",
         "shop,sold\nSoap,4\nTotal Care,9\nTea,1\nDim Sum,1\n",
         "shop,sold\nA,2\nB,1\nC,3\nD,6\n",
@@ -163,6 +170,13 @@ def test_executors_take_the_second_look(jvm, tmp_path, monkeypatch):
     assert [reject["line"] for reject in result.rejects()] == [50_002]
 
 
+@pytest.mark.parametrize("below", ["", ",,\nSource: the tills,Oslo,\n"])
+def test_a_total_that_shows_in_no_field_of_a_large_file(tmp_path, monkeypatch, below):
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 400)
+    text = "till,shop,sold\n" + "A,Oslo,2\n" * 500 + "Total,Oslo,1000\n" + below
+    assert [line for line, *_ in shops(tmp_path, text).rejects] == [502]
+
+
 def test_a_total_whose_label_is_not_read(tmp_path, monkeypatch):
     layout = Layout(fields=[Field("sold", "NUMERIC")])
     path = saved(tmp_path / "s.csv", [*MANY, ("Total", 1000)])
@@ -183,6 +197,17 @@ def test_another_header_stops_the_run_wherever_it_is(
         text = "shop,town\n" + "A,Oslo\n" * before + f"{second}\nBergen,B\n"
         with pytest.raises(JobError, match=rf"s\.csv: line {before + 2} is a second header"):
             shops(tmp_path, text, "--max-rejects=9", cores=3)
+
+
+@pytest.mark.parametrize("second", ["\nTOWN;SHOP", "town,shop", '\ufeff"town","shop"'])
+def test_a_second_header_under_another_separator_or_on_the_line_of_a_record(tmp_path, second):
+    with pytest.raises(JobError, match="is a second header"):
+        shops(tmp_path, f"shop,town\nA,Oslo{second}\nBergen,B\n", "--max-rejects=9")
+
+
+def test_the_same_header_on_the_line_of_a_record_spoils_only_that_record(tmp_path):
+    result = shops(tmp_path, "shop,town,sold\nA,Oslo,1shop,town,sold\nB,Bergen,2\n")
+    assert (result.column("shop"), [line for line, *_ in result.rejects]) == (["B"], [2])
 
 
 def test_a_second_header_with_other_names_is_more_than_a_bad_record(tmp_path):
@@ -258,6 +283,16 @@ def test_a_record_above_the_header_is_no_title(tmp_path, text):
             shops(tmp_path, text, layout=layout)
 
 
+def test_records_of_text_above_the_header_are_no_titles(tmp_path):
+    with pytest.raises(JobError, match="line 1 looks like data"):
+        shops(tmp_path, "Ada,Oslo\nBo,Bergen\nshop,town\nTom,Bodo\n")
+    assert shops(tmp_path, "Report,Shops\nby,Ada\nshop,town\nTom,Bodo\n").column("shop") == ["Tom"]
+
+
+def test_dashes_below_a_header_with_a_blank_name_are_only_a_bad_value(tmp_path):
+    assert shops(tmp_path, ",shop,sold\n0,A,--\n", layout=SALES).rejects[0][:3] == (2, "sold", "--")
+
+
 def test_a_line_end_within_a_cell_does_not_depend_on_who_saved_the_file(tmp_path):
     assert shops(tmp_path, 'shop\r\n"a\r\nb"\r\n"a\nb"\r\n').column("shop") == ["a\nb"] * 2
 
@@ -279,6 +314,11 @@ def test_a_cell_that_equals_its_columns_name_is_data(tmp_path):
         'A,1,"tall\nB,2,27"\n',
         '"A,1,tall\nB,2,ok\nC",3,ok\n',
         'A,x,"tall\nB,y,ok\nC,z,27"\n',
+        'A,x,"tall\nB,y,27"\n',
+        'A,1,"tall\nB,,ok\nC,3,27"\n',
+        'A,1,"tall\nB,2\nC,3,27"\n',
+        'A,1,"tall, red\n3M,2,ok\nC,3,27"\n',
+        'A, 1, "tall\nB, 2, ok\nC, 3, 27"\n',
     ],
 )
 def test_a_quote_that_swallows_records_stops_the_run(tmp_path, rows):
@@ -297,8 +337,15 @@ def test_text_of_several_lines_is_one_cell(tmp_path, note):
     assert result.column("note") == [note, '27"']
 
 
-def test_a_decimal_comma_in_a_column_that_is_not_read_puts_points_in_doubt(tmp_path):
-    text = 'shop,sold,rent\nA,1.234,"2.500,75"\n'
+def test_verse_is_one_cell_though_its_lines_end_with_commas(tmp_path):
+    assert shops(tmp_path, 'shop,song\nA,"Rain\nand wind,\nand sea,\nall day"\n').column(
+        "shop"
+    ) == ["A"]
+
+
+@pytest.mark.parametrize("rent", ["2.500,75", "12,5", "2 500,75", "EUR 2.500,75", "€ -12,50"])
+def test_a_decimal_comma_in_a_column_that_is_not_read_puts_points_in_doubt(tmp_path, rent):
+    text = f'shop,sold,rent\nA,1.234,"{rent}"\n'
     with pytest.raises(JobError, match=r"could mean 1\.234 or 1234"):
         shops(tmp_path, text, layout=SALES)
     assert shops(tmp_path, text, "--decimal=,", layout=SALES).column("sold") == [1234]
@@ -338,6 +385,8 @@ def test_a_decimal_comma_below_the_head_in_a_column_that_is_not_read(tmp_path, m
     [
         ("_delta_log/00000000000000000000.json", "day=1/p.parquet", "Delta"),
         ("metadata/v1.metadata.json", "data/day=1/p.parquet", "Iceberg"),
+        ("_delta_log/00000000000000000000.json", "Xy/p.parquet", "Delta"),
+        ("metadata/v1.metadata.json", "data/0101/1100/day=1/p.parquet", "Iceberg"),
         (".hoodie/hoodie.properties", "p.parquet", "Hudi"),
     ],
 )
