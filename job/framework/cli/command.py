@@ -19,6 +19,8 @@ from job.framework.terminal import printable
 def run_command(main: Callable[[], int | None]) -> NoReturn:
     # Importing the engines makes many objects and no garbage, so frequent collections are wasted.
     gc.set_threshold(1_000_000)
+    # As in Spark's workers. NumPy's threads would spin on every core while it is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the locale lacks must not fail a run
     try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -99,13 +99,15 @@ def read_batches(
             yield from pq.ParquetFile(file).iter_batches(rows, columns=columns, use_threads=False)
 
 
-def rows_and_complete_columns(part: str) -> tuple[int, set[str]]:
-    """From the file's footer. The columns are those known to hold no null; none of them nested."""
+def rows_and_nulls(part: str) -> tuple[int, dict[str, int]]:
+    """From the file's footer: the number of nulls where it is known, by a leaf's dotted path."""
     with opened(part) as file:
         footer = pq.read_metadata(file)
-    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
-    return footer.num_rows, {
-        footer.schema.column(place).path
-        for place in range(footer.num_columns)
-        if all(getattr(x.column(place).statistics, "null_count", None) == 0 for x in groups)
-    }
+    groups, nulls = list(map(footer.row_group, range(footer.num_row_groups))), {}
+    for place in range(footer.num_columns):
+        counts: list[Any] = [
+            getattr(x.column(place).statistics, "null_count", None) for x in groups
+        ]
+        if None not in counts:
+            nulls[footer.schema.column(place).path] = sum(counts)
+    return footer.num_rows, nulls

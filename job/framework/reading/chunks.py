@@ -114,7 +114,8 @@ def line_offsets(chunk: bytes) -> Vector:
 
 def require_utf8(chunk: bytes) -> None:
     try:
-        as_one_value(chunk).validate(full=True)
+        if np.frombuffer(chunk, np.uint8).max(initial=0) > 127:
+            as_one_value(chunk).validate(full=True)
     except pa.ArrowInvalid:
         raise _undecodable(None) from None
 

@@ -38,7 +38,7 @@ class KeySearch:
         """For about as many records as so much CSV holds."""
         needed = text_bytes / BYTES_PER_RANGE
         # Smaller ranges fit the processor's cache, but in a bucket each costs a request a part.
-        wanted = needed if storage.is_remote(folder) else max(needed, min(8 * needed, 64))
+        wanted = needed if storage.is_remote(folder) else max(needed, min(2 * needed, 64))
         return cls(folder, math.ceil(wanted) or 1)
 
     def add(self, part: str, hashes: Vector) -> bool:

@@ -29,7 +29,7 @@ from job.framework.reading.records import Records
 from job.framework.reading.splits import Findings, Split, SplitReader
 from job.pipeline import POSITION, Layout
 
-PART_BYTES = 64 << 20
+PART_BYTES = 32 << 20
 _MOST_THREADS = 4
 _M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 

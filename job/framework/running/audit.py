@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 from infra.model import Column, Merge, Table
 from job.framework import storage
 from job.framework.arrow_text import Vector
-from job.framework.engines.parquet import PARQUET_RATIO, read_batches, rows_and_complete_columns
+from job.framework.engines.parquet import PARQUET_RATIO, read_batches, rows_and_nulls
 from job.framework.engines.tasks import Workers
 from job.framework.errors import JobError
 from job.framework.json_text import plain_text
@@ -74,13 +74,14 @@ class _Findings:
 def _inspect(
     table: Table, key: Merge | None, counted: list[str], search: KeySearch, part: tuple[int, str]
 ) -> _Findings:
-    rows, complete = rows_and_complete_columns(part[1])
-    guarded = [x for x in table.columns if _forbids_nulls(x) and x.name not in complete]
+    rows, nulls = rows_and_nulls(part[1])
+    found = _Findings(rows, nulls=Counter(nulls))
+    guarded = [x for x in table.columns if _forbids_nulls(x) and nulls.get(x.name) != 0]
+    counted = [name for name in counted if name not in nulls]
     names = {*(column.name for column in guarded), *counted, *(key.columns if key else ())}
-    batches, found = read_batches([part[1]] if names else [], list(names)), _Findings(rows)
     hashes: list[Vector] = []
     unseen = rows
-    for batch in batches:
+    for batch in read_batches([part[1]] if names else [], list(names)):
         found.nulls.update({name: batch[name].null_count for name in counted})
         for column in guarded:
             found.forbidden.update(dict(_forbidden_nulls(column, batch[column.name], "")))
