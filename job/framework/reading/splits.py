@@ -88,7 +88,8 @@ class Findings:
 
     def note(self, records: Records, conventions: Conventions, file: StoredFile) -> None:
         later = (numbers.OTHER_MARK in each.reason for each in records.problems.values())
-        self.shows_comma |= conventions.decimal == "," or (conventions.assumed and any(later))
+        self.shows_comma |= conventions.decimal == "," or conventions.unread_comma
+        self.shows_comma |= conventions.assumed and any(later)
         self.assumes_point |= conventions.assumed and conventions.plain_point
         self.doubts |= {(kind, file) for kind in records.doubts}
 

@@ -364,6 +364,16 @@ def test_a_decimal_comma_in_one_file_puts_the_points_of_another_in_doubt(tmp_pat
     assert read(SALES, tmp_path / "in", "--decimal=,").column("sold")[0] == 1234
 
 
+@pytest.mark.parametrize("first", ["shop,sold\nA,1.234\n", "shop,sold,rent\nA,1.234,5\n"])
+def test_a_decimal_comma_in_an_unread_column_puts_the_points_of_another_file_in_doubt(
+    tmp_path, first
+):
+    write(tmp_path / "a.csv", first)
+    write(tmp_path / "b.csv", 'shop,sold,rent\nB,7,"2.500,75"\n')
+    with pytest.raises(JobError, match=r"a\.csv: line 2: .*--decimal"):
+        read(SALES, tmp_path)
+
+
 def test_a_decimal_comma_below_the_head_leaves_no_point_misread(tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "HEAD_BYTES", 30)
     result = shops(tmp_path, "shop,sold\n" + "A,1\n" * 20 + 'B,1.234\nC,"7,5"\n', layout=SALES)
