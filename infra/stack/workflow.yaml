@@ -176,7 +176,7 @@ create:
     - require_own_batch:
         switch:
           - condition: ${release.format != 1}
-            raise: The release has a newer format than this workflow reads. Run `cdktf deploy`.
+            raise: The release has a newer format than this workflow reads. Run `npx cdktf deploy`.
           - condition: ${not(schedule.name in release.schedules)}
             raise: ${"The schedule " + schedule.name + " is newer than the release. " + schedule.how_to_release}
     - add_what_belongs_to_this_run:

@@ -91,7 +91,7 @@ def test_check_live_passes_on_the_stacks_tables_and_names_a_missing_one(project,
 
     assert (outcome.status, outcome.err) == (
         1,
-        f"BigQuery has no table {missing}. Run `cdktf deploy`.\n",
+        f"BigQuery has no table {missing}. Run `npx cdktf deploy`.\n",
     )
 
 

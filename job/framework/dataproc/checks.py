@@ -75,7 +75,7 @@ def _request_findings(submission: Submission) -> Iterator[Finding]:
     if how.ephemeral_cluster and not settings.ephemeral_clusters:
         yield misuse(
             f"The job's account may not run a cluster in {settings.environment}. Set "
-            "ephemeral_clusters = true in settings.toml, and run `cdktf deploy`."
+            "ephemeral_clusters = true in settings.toml, and run `npx cdktf deploy`."
         )
     if how.publish_only:
         yield from map(warning, repetition_faults(submission.selection, settings.environment))

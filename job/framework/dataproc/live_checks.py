@@ -25,7 +25,7 @@ from job.framework.destinations.choice import destination_for
 from job.framework.google_cloud import google_errors
 from job.framework.options import RunOptions
 
-_DEPLOY = "Run `cdktf deploy`."
+_DEPLOY = "Run `npx cdktf deploy`."
 _UP = (dataproc.ClusterStatus.State.RUNNING, dataproc.ClusterStatus.State.UPDATING)
 
 
@@ -147,7 +147,7 @@ def _history_faults(clients: Clients) -> Iterator[str]:
     without = "or set history_server = false in settings.toml."
     cluster = _cluster(clients, name, "the history server")
     if cluster is None:
-        yield f"The history server {name} does not exist. Run `cdktf deploy`, {without}"
+        yield f"The history server {name} does not exist. Run `npx cdktf deploy`, {without}"
     elif cluster.status.state not in _UP:
         yield f"The history server {name} is {cluster.status.state.name}. Start it, {without}"
 
@@ -173,7 +173,7 @@ def _cluster_findings(name: str, submission: Submission, clients: Clients) -> It
         yield warning(
             f"The cluster {name} runs as {account or 'the default Compute Engine account'}, to "
             "which the stack grants nothing. If the run is denied access, list that account "
-            "under cluster_accounts in settings.toml, and run `cdktf deploy`."
+            "under cluster_accounts in settings.toml, and run `npx cdktf deploy`."
         )
 
 

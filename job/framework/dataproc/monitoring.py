@@ -35,8 +35,8 @@ _REMEDIES = {
     "ttl exceeded": "It reached its time limit. Raise --time-limit, or --max-executors.",
     "quota": QUOTA_REMEDY,
     "failed to initialize": (
-        "That points to missing roles, quota or firewall rules. Run `cdktf deploy`, and allow a "
-        "few minutes for new roles to spread."
+        "That points to missing roles, quota or firewall rules. Run `npx cdktf deploy`, and allow "
+        "a few minutes for new roles to spread."
     ),
 }
 

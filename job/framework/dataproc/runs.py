@@ -28,7 +28,7 @@ from job.framework.google_cloud import endpoint, google_errors
 from job.framework.terminal import one_line
 
 HISTORY_SERVER = "Spark History Server"
-SUBMITTER = "to be listed under `submitters` in settings.toml, followed by `cdktf deploy`"
+SUBMITTER = "to be listed under `submitters` in settings.toml, followed by `npx cdktf deploy`"
 QUOTA_REMEDY = (
     "Ask for more under IAM & Admin > Quotas in the console, or wait for other runs to end."
 )

@@ -20,7 +20,7 @@ from job.framework.errors import JobError, UsageError
 from job.framework.google_cloud import google_errors
 from job.framework.terminal import one_line, printable
 
-_NOT_AS_DECLARED = "It is not deployed as settings.toml has it. Run `cdktf deploy`."
+_NOT_AS_DECLARED = "It is not deployed as settings.toml has it. Run `npx cdktf deploy`."
 
 
 def list_schedules(clients: Clients, *, as_json: bool) -> None:
@@ -64,7 +64,9 @@ def start_schedule(
         try:
             execution = clients.rest("workflowexecutions", path, body)
         except NotFound:
-            raise JobError(f"The schedule {name} is not deployed. Run `cdktf deploy`.") from None
+            raise JobError(
+                f"The schedule {name} is not deployed. Run `npx cdktf deploy`."
+            ) from None
         for _ in polls():
             execution = clients.rest("workflowexecutions", f"v1/{execution['name']}")
             with suppress(NotFound):

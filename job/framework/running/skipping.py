@@ -27,7 +27,7 @@ class NotStored(JobError):
         remedy = f"Build it first, as +{name} does, or name another warehouse with --from."
         super().__init__(
             f"{name} needs {', '.join(tables)}, which {options.dataset or options.source} does not "
-            f"hold. {'Run `cdktf deploy`.' if options.dataset else remedy}"
+            f"hold. {'Run `npx cdktf deploy`.' if options.dataset else remedy}"
         )
         self.tables = tables
 

@@ -38,7 +38,7 @@ class BigQueryTables:
             with google_errors(f"read {table_id}", needs=_ROLES):
                 live = fetch_table(bigquery_client(table_id), table_id)
             if live is None:
-                raise JobError(f"BigQuery has no table {table_id}. Run `cdktf deploy`.")
+                raise JobError(f"BigQuery has no table {table_id}. Run `npx cdktf deploy`.")
             require_readable(table, columns_of(live), self.name)
             self._live[table.name] = live
         return [table.name for table in tables]

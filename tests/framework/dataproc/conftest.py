@@ -77,7 +77,7 @@ def dry_run(call):
 
 @pytest.fixture
 def cloud(settings, deploy, dataproc):
-    """Dataproc after `cdktf deploy`, where every run succeeds."""
+    """Dataproc after `npx cdktf deploy`, where every run succeeds."""
     deploy(settings)
     dataproc.runner = reports_success
     return dataproc

@@ -54,10 +54,10 @@ def test_an_environment_that_was_never_deployed_is_told_so(submit, cloud, storag
         submit("--to=bigquery"),
         cloud,
         storage,
-        "league-dev-league-test-code does not exist. Run `cdktf deploy`.",
-        "no table league-test.league_dev.squad_stat. Run `cdktf deploy`.",
-        "subnetworks/league-dev does not exist. Run `cdktf deploy`.",
-        "league-dev-history does not exist. Run `cdktf deploy`",
+        "league-dev-league-test-code does not exist. Run `npx cdktf deploy`.",
+        "no table league-test.league_dev.squad_stat. Run `npx cdktf deploy`.",
+        "subnetworks/league-dev does not exist. Run `npx cdktf deploy`.",
+        "league-dev-history does not exist. Run `npx cdktf deploy`",
     )
 
 

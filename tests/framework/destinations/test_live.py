@@ -42,7 +42,7 @@ def test_tables_as_declared_give_no_findings(bigquery, settings):
 
 def test_each_missing_table_is_reported_with_the_remedy(bigquery, settings):
     assert live_findings(settings).findings == [
-        f"BigQuery has no table league-test.league_dev.{table.name}. Run `cdktf deploy`."
+        f"BigQuery has no table league-test.league_dev.{table.name}. Run `npx cdktf deploy`."
         for table in declared_tables()
     ]
 
@@ -63,7 +63,7 @@ def test_every_difference_is_reported_at_once(bigquery, settings):
         "  partitioning: ingestionDate by MONTH in BigQuery, ingestionDate by DAY in the "
         "declaration\n"
         "  clustering: none in BigQuery, teamName in the declaration\n"
-        "Run `cdktf deploy`."
+        "Run `npx cdktf deploy`."
     ]
 
 

@@ -11,7 +11,7 @@ from infra.model.settings import Settings
 from job.framework.destinations.bigquery.jobs import BRIEF_RETRY, REQUEST_SECONDS
 from job.framework.google_cloud import bigquery_client, explain, google_errors
 
-_DEPLOY = "Run `cdktf deploy`."
+_DEPLOY = "Run `npx cdktf deploy`."
 
 
 @dataclass(frozen=True)
