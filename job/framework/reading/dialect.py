@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from job.framework.arrow_text import Vector, as_one_value, matches, text_codes
 from job.framework.errors import JobError
-from job.framework.reading import chunks, json_files, numbers, totals
+from job.framework.reading import chunks, json_files, totals
 from job.framework.reading.conventions import FORMULA, Conventions
 from job.framework.reading.csv_header import CsvHeader, sniff_header
 from job.framework.reading.csv_quotes import EndsInsideQuotes
@@ -72,15 +72,13 @@ class Dialect:
         return records
 
     def _doubts(self, raw: Records, records: Records) -> Iterator[str]:
-        if not self.source.options.verbatim and totals.suspect_chunk(
-            self._plain(records), raw.text
-        ):
+        verbatim = self.source.options.verbatim
+        if not verbatim and totals.suspect_chunk(self._plain(records), raw.text):
             yield MAY_HAVE_TOTALS
-        if self.conventions.assumed and self.conventions.plain_point and not self.parquet:
-            for member, text in leaves(self.source.layout.fields, raw.columns):
-                is_written = member.type in NUMBER_TYPES and text.type == pa.string()
-                if is_written and numbers.may_be_thousands(text):
-                    yield MAY_BE_THOUSANDS
+        if self.header and self.conventions.assumed and self.conventions.plain_point:
+            columns = leaves(self.source.layout.fields, raw.columns)
+            if any(x.type in NUMBER_TYPES and ord(".") in text_codes(text) for x, text in columns):
+                yield MAY_BE_THOUSANDS
 
     def may_have_totals(self, records: Records, counts: Vector, texts: pa.Array) -> Vector:
         """For some whole files, with the number of records and the text of each."""

@@ -152,16 +152,6 @@ def marks_shown(text: pa.Array) -> Counter[str]:
     return +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
 
 
-def may_be_thousands(text: pa.Array) -> bool:
-    """Whether some value is such as 1.234. Two bytes of each spare most of them the pattern."""
-    if ord(".") not in (codes := text_codes(text)):
-        return False
-    ends = text_offsets(text)[1:] - text_offsets(text)[0]
-    last, fourth_last = (codes.take(ends - back, mode="clip") for back in (1, 4))
-    likely = (fourth_last == ord(".")) | (last < ord("0")) | (last > ord("9"))
-    return bool(matches(pc.filter(text, likely), _READS_BOTH_WAYS.format(".")).any())
-
-
 def _plainer(text: pa.Array) -> pa.Array:
     if text_codes(text).max(initial=0) > 127:
         content = bytes(text_bytes(text))

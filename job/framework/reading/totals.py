@@ -5,7 +5,7 @@ The answer takes a pass over every column of the file, so cheap signs decide whi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -165,8 +165,8 @@ def _labelled_totals(rows: _Rows, labelled: Vector, running: Vector, is_last: Ve
         fits = equals(sums, 1)
         # Total Care equals its neighbours now and then. Subtotals do as a rule.
         is_the_rule = fits.sum() > 1 and (fits | found).mean() > 0.7 and equals(sums).any()
-        is_no_twin = (sums[:, -1] > 1) | is_last | (fits.sum() > 1)
-        found |= fits & ((bare & is_no_twin) | is_the_rule)
+        is_mere_twin = (sums[:, -1] == 1) & ~is_last & (fits.sum() == 1)
+        found |= fits & ((bare & ~is_mere_twin) | is_the_rule)
     found |= is_last & (matches(labels, _NEVER_A_NAME) | (bare & _is_footer(rows, own[-1], data)))
     means = data / max(data[-1], 1)
     is_mean = _odds(own, np.where(own == means.round(1), own, means), one_in=1) > 0
@@ -195,7 +195,8 @@ def _odds(own: Vector, sums: Vector, one_in: int = 3) -> Vector:
     own, sums = own[..., :-1], sums[..., :-1]
     compared = ~np.isnan(own) & (np.abs(sums) > 1e-9)
     whole = (own == np.rint(own)) & (sums == np.rint(sums))
-    equal = compared & np.where(whole, own == sums, np.isclose(own, sums, rtol=1e-4, atol=0.011))
+    rounding = np.clip(0.011, np.abs(sums) * 1e-4, np.abs(sums) * 0.02)  # a cent, within reason
+    equal = compared & (np.abs(own - sums) <= rounding * ~whole)
     # Small numbers and round ones meet most easily.
     each = np.where(whole, np.minimum(np.abs(sums), np.where(sums % 10, 100, 20)), 100)
     enough = equal.any(axis=-1) & (one_in * equal.sum(axis=-1) >= compared.sum(axis=-1))
@@ -203,30 +204,22 @@ def _odds(own: Vector, sums: Vector, one_in: int = 3) -> Vector:
 
 
 def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
-    decoded = (x.dictionary_decode() if pa.types.is_dictionary(x.type) else x for x in given)
-    plain = (x.cast(pa.string()) if x.type == pa.large_string() else x for x in decoded)
-    columns = [
-        x
-        for x in plain
-        if str(x.type).startswith((*_NUMBERS, "date", "timestamp")) or x.type == pa.string()
-    ]
+    columns = list(_single_values(given))
     if not columns or not (length := len(columns[0])):
         return None
     values = np.array([*(_numbers(each, decimal) for each in columns), np.ones(length)])
     labels, spoiled = np.full(length, "", object), np.zeros(len(values), bool)
-    for place, column in enumerate(columns):
+    for place, column in reversed(list(enumerate(columns))):
         if column.type == pa.string() and (unread := np.isnan(values[place])).any():
             found = _labelled(column)
-            found[found] = labels[found] == ""
-            labels[found] = pc.utf8_lower(
-                pc.utf8_trim_whitespace(pc.filter(column, found))
-            ).to_pylist()
+            labels[found] = [x.strip().lower() for x in pc.filter(column, found).to_pylist()]
             spoiled[place] = not unread.all() and matches(pc.filter(column, unread), r"\d").any()
     labelled, odds_needed = labels != "", np.zeros(length)
     counted = labelled | ~np.isnan(values[:-1]).all(axis=0)
-    # In a column that numbers the rows, 1 + 2 = 3 means nothing.
-    may_number = (length > _FEW) | (np.arange(len(values)) == 0) & (length == _FEW)
-    values[may_number & (np.diff(values) == 1).all(axis=1)] = np.nan
+    # Where rows are numbered, 1 + 2 = 3 means nothing. Three rows show that only in column one.
+    numbering = (np.diff(values) == 1).all(axis=1) & (length >= _FEW)
+    numbering[1:] &= length > _FEW
+    values[numbering] = np.nan
     for last in np.flatnonzero(counted)[-1:].tolist():
         odds_needed[last] = _odds_needed(columns, counted, last, values[:-1, last])
     apart = labelled | (odds_needed > 0)
@@ -235,6 +228,16 @@ def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
     sums = np.where(apart[starts], values[:, starts], np.add.reduceat(filled, starts, axis=1))
     nonzero = np.count_nonzero(filled * ~labelled, axis=1)
     return _Rows(sums.T, list(labels[starts]), odds_needed[starts], nonzero, spoiled)
+
+
+def _single_values(columns: list[pa.Array]) -> Iterator[pa.Array]:
+    """Those of text, numbers and dates, which Parquet has in several forms."""
+    for each in columns:
+        column = each.dictionary_decode() if pa.types.is_dictionary(each.type) else each
+        if column.type in (pa.string(), pa.large_string()):
+            yield column.cast(pa.string())
+        elif str(column.type).startswith((*_NUMBERS, "date", "timestamp")):
+            yield column
 
 
 def _odds_needed(columns: list[pa.Array], counted: Vector, last: int, values: Vector) -> float:
