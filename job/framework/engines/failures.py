@@ -8,7 +8,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from job.framework.engines.common import NeedsSpark, is_embedded
+from job.framework.engines.common import PROVEN_ONLY, NeedsSpark, is_embedded
 from job.framework.engines.proof.values import BEYOND
 from job.framework.errors import JobError
 from job.framework.project import all_pipelines, pipeline_file, user_place
@@ -17,6 +17,10 @@ from job.pipeline import REFUSAL
 
 _UNSUPPORTED = re.compile(
     r"not.?implemented|not.?supported|unsupported|unknown function|JVM_ATTRIBUTE", re.IGNORECASE
+)
+_SAILS_FAULT = re.compile(
+    "Internal error|during planning|incompatible types|must match schema|non-nullable|panicked",
+    re.IGNORECASE,
 )
 _OVERFLOW = re.compile(
     r"^(?:Cast error|Invalid argument).*(?:out of range|too large|Can't cast value|Overflow)"
@@ -33,6 +37,9 @@ def engine_failures(spark: SparkSession, pipeline: str) -> Iterator[None]:
             raise KeyboardInterrupt from None
         if rare := re.search(f"{BEYOND}([^']*?)>>", str(error)):
             raise NeedsSpark(pipeline, f"a rare value ({rare[1]})") from error
+        is_sails_fault = _SAILS_FAULT.search(cause := first_cause(error))
+        if is_sails_fault and spark in PROVEN_ONLY and REFUSAL not in str(error):
+            raise NeedsSpark(pipeline, f"a fault of Sail's ({cause[:80]})") from error
         raise JobError(_explain(error, is_embedded(spark), pipeline)) from error
 
 

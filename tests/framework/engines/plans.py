@@ -142,9 +142,11 @@ SELECT id, (SELECT count(*) FROM (SELECT who, max(x) FROM people GROUP BY who) p
 SELECT who FROM people WHERE who + 100 NOT IN (SELECT who FROM orders)
 SELECT who, kind, count(*) n FROM orders WHERE who = 1 GROUP BY ROLLUP (who, kind) ORDER BY who, kind
 SELECT who, kind, sum(n) n FROM (SELECT who, kind, count(*) n FROM orders GROUP BY who, kind ORDER BY who LIMIT 99) GROUP BY CUBE (who, kind)
+SELECT k, count(*) n FROM (SELECT 1 k FROM (SELECT id FROM orders UNION ALL SELECT who FROM people)) GROUP BY ROLLUP (k)
 SELECT collect_list(id) OVER (ORDER BY id) a, collect_list(id) OVER (ORDER BY id DESC) b, sum(x) OVER (ORDER BY id DESC) c FROM orders
 SELECT array_except(tags, array('x')) a, array_union(array('x'), tags) b, coalesce(tags, array()) c FROM orders
 SELECT coalesce(home, named_struct('city', name, 'zip', who)) a FROM people
+SELECT to_date(20240220 + id % 9, 'yyyyMMdd') a, size(sequence(day, day + 15, INTERVAL 1 WEEK)) b FROM orders
 SELECT explode(tags) tag, upper(tag) a FROM orders
 SELECT current_date = to_date(now()) a, current_timestamp() > TIMESTAMP '2024-01-01' b, curdate() = current_date() c
 """.strip().splitlines()
@@ -295,7 +297,7 @@ TRANSFORMS = {
         F.array_sort(F.collect_list("kind")).alias("c"),
         F.sum_distinct("who").alias("d"),
     ),
-    "a rollup": lambda o, _: o.rollup("kind", "who").count().union(o.cube("kind", "who").count()),
+    "a rollup": lambda o, _: o.rollup("kind", "who").count().union(o.cube(["kind", "who"]).count()),
     "a pivot": lambda o, _: o.groupBy("who").pivot("kind", ["a", "b", "z"]).count(),
     "a pivot of two": lambda o, _: (
         o.groupBy("who")
@@ -315,6 +317,13 @@ TRANSFORMS = {
         o.orderBy(F.desc("id"))
         .select("id", F.explode(F.sequence(o.id, F.lit(0).cast("long"))))
         .limit(15)
+    ),
+    "a range over more nulls than a batch holds": lambda o, _: (
+        o.sparkSession.range(9000)
+        .selectExpr(
+            "count(*) OVER (ORDER BY if(id < 9, id, NULL) RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING) n"
+        )
+        .distinct()
     ),
     "one row for each struct": lambda _, p: p.dropDuplicates(["home"]).select("home"),
     "windows": lambda o, _: (

@@ -216,6 +216,12 @@ def test_a_failure_while_rows_flow_names_its_cause(embedded, sql, message):
         proven("city_counts", lambda rows: rows.selectExpr(sql), [embedded.range(2)]).collect()
 
 
+def test_a_fault_of_sails_own_is_a_reason_for_spark(choose):
+    spark = choose(lambda rows: rows).spark
+    with pytest.raises(NeedsSpark, match="a fault of Sail's"), engine_failures(spark, "p"):
+        spark.range(2).selectExpr("rank() OVER (ORDER BY struct(id))").collect()
+
+
 def test_a_rare_value_with_no_other_engine_to_take_is_refused(choose, engines):
     def work(engine):
         tried.append(engine)

@@ -103,6 +103,7 @@ def test_every_kind_of_relation_is_in_the_proof(sail_session):
         "SELECT (SELECT count(*) FROM people p WHERE p.who <> o.who) n FROM orders o",
         "SELECT (SELECT max(x) FROM people p WHERE p.who = o.who OR x > 0) x FROM orders o",
         "SELECT id FROM orders WHERE 7 NOT IN (SELECT who FROM people)",
+        "SELECT id, k FROM (SELECT id, id k FROM orders) GROUP BY ROLLUP (id, k)",
         "SELECT count(*) OVER (ORDER BY tags DESC) n FROM orders",
         "SELECT row_number() OVER (ORDER BY 'as they come') n FROM orders",
         "SELECT lag(n) OVER (PARTITION BY who ORDER BY who) n FROM (TABLE orders ORDER BY id)",
@@ -110,5 +111,7 @@ def test_every_kind_of_relation_is_in_the_proof(sail_session):
     ],
 )
 def test_what_sail_answers_otherwise_is_left_to_spark(sail_session, sql):
-    with pytest.raises(Unproven, match=r"other end|more than =|constant NOT IN|a window|EXCEPT of"):
+    with pytest.raises(
+        Unproven, match=r"other end|more than =|constant NOT IN|a window|EXCEPT of|its copy"
+    ):
         on_sail(sail_session, query(sql), [ORDERS, PEOPLE])

@@ -1,5 +1,6 @@
 """Where PySpark's Connect client, which builds the plan here, says other than its classic one."""
 
+import warnings
 from collections.abc import Callable
 from functools import partialmethod, reduce
 from typing import Any
@@ -14,6 +15,9 @@ from pyspark.sql.connect.session import SparkSession
 
 from job.framework.engines.proof.values import Unproven
 
+# It is about a cluster's partitions, and names no line of the user's.
+warnings.filterwarnings("ignore", "WARN WindowExpression: No Partition")
+
 _IN_THE_ORDER_OF_A_HASH_MAP = 4
 _TAKE_COLUMNS = ("fillna", "dropna", "replace", "dropDuplicates", "drop_duplicates", "join")
 
@@ -25,6 +29,8 @@ def mended_methods() -> list[tuple[type, str, Any]]:
             (DataFrame, "__getitem__", _column),
             (Column, "__getitem__", _item),
             (Column, "cast", _cast),
+            (DataFrame, "rollup", _of_a_list),
+            (DataFrame, "cube", _of_a_list),
             (DataFrame, "agg", _aggregated),
             (GroupedData, "agg", _aggregated),
             (SparkSession, "createDataFrame", _own_rows),
@@ -45,6 +51,11 @@ def _item(column: Any, plain: Callable[..., Any], key: Any) -> Any:
     if isinstance(key, Column):
         return Column(UnresolvedExtractValue(column._expr, key._expr))
     return plain(column, key)
+
+
+def _of_a_list(frame: Any, plain: Callable[..., Any], *keys: Any) -> Any:
+    """Connect takes the keys only one by one."""
+    return plain(frame, *(keys[0] if len(keys) == 1 and isinstance(keys[0], list) else keys))
 
 
 def _of_some_columns(frame: Any, plain: Callable[..., Any], *given: Any, **named: Any) -> Any:

@@ -41,6 +41,10 @@ def parsed(outer: str) -> Callable[[Value, Value], str]:
     return lambda *arguments: outer.replace("{0}", patterns.parse_time(*arguments))
 
 
+def day_of_digits(*arguments: Value) -> str:
+    return parsed("CAST({0} AS DATE)")(*arguments).replace("{0}", "CAST({0} AS STRING)")
+
+
 def from_unixtime(seconds: Value, pattern: Value | None = None) -> str:
     written = patterns.date_format(seconds, pattern or V.literal("yyyy-MM-dd HH:mm:ss", V.STRING))
     whole = cast(Value("{0}", seconds.type), V.LONG).sql

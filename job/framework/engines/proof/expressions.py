@@ -9,7 +9,7 @@ from itertools import chain
 
 from pyspark.sql import types as T
 
-from job.framework.engines.proof import logic, nested
+from job.framework.engines.proof import logic, nested, windows
 from job.framework.engines.proof import syntax as S
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.casts import cast
@@ -86,20 +86,6 @@ class Scope:
         if value.type not in (V.BOOLEAN, V.NULL):
             raise Unproven(f"a condition of type {V.spelled(value.type)}")
         return cast(value, V.BOOLEAN)
-
-    def sort_key(self, order: S.Order, layer: Layer, *, in_window: bool = False) -> str:
-        value = self.value(order.child)
-        if not V.is_atom(value.type) and order.nulls_first == order.descending:
-            # Sail moves the nulls within it too.
-            raise Unproven(f"sorting {V.spelled(value.type)} with nulls at the other end")
-        key = comparable(value).sql
-        if in_window:
-            if not V.is_atom(value.type) or value.type == V.BINARY:  # Sail mistakes their ties
-                raise Unproven(f"a window that is ordered by {V.spelled(value.type)}")
-            # Sail would run backwards over rows that it knows to be in the opposite order.
-            key = f"least({key}, {key})" if order.descending else f"least({key})"
-        direction = "DESC" if order.descending else "ASC"
-        return f"{layer.add(key)} {direction} NULLS {'FIRST' if order.nulls_first else 'LAST'}"
 
     def over_groups(self) -> Scope:
         """In which to try aggregates out, at no cost to the plan."""
@@ -263,33 +249,34 @@ class Scope:
         window = self.context.windows.get(call.over) if isinstance(call.over, str) else call.over
         if self.windows is None or not window or call.distinct or call.where:
             raise Unproven(f"{call.name}() over this window")
-        inner, layer = replace(self, windows=None), self.windows.arguments
+        inner, stage = replace(self, windows=None), self.windows
+        keys = [inner.value(each.child) for each in window.order]
+        rules = windows.rules_over(window, keys, call, rules)
+        layer = stage.arguments
         partition = [layer.add(comparable(inner.value(each)).sql) for each in window.partition]
-        order = [inner.sort_key(each, layer, in_window=True) for each in window.order]
-        sorted_by = V.columns_in(" ".join(inner.value(each.child).sql for each in window.order))
+        order = [
+            sort_key(windows.one_way(key, each), each, layer)
+            for key, each in zip(keys, window.order, strict=True)
+        ]
+        sorted_by = V.columns_in(" ".join(each.sql for each in keys))
         if order and sorted_by <= set(partition) and (self.is_sorted or not partition):
             raise Unproven("a window that takes rows in the order in which they come")
         spec = f"PARTITION BY {', '.join(partition)} " * bool(partition)
         spec += f"ORDER BY {', '.join(order)} " * bool(order)
-        kind, lower, upper = window.frame or (("RANGE", None, 0) if order else ("ROWS", None, None))
-        place = "growing" if lower is None else "sliding"
-        if "window" in rules[0].places:
-            ranks_so_far = window.frame == ("ROWS", None, 0) and not call.arguments
-            place = "window" if order and (not window.frame or ranks_so_far) else ""
-        elif kind == "RANGE" and (lower or upper):
-            if [inner.value(each.child).type for each in window.order] not in ([V.INT], [V.LONG]):
-                raise Unproven("a window's range over anything but one integer")
-        elif not order and (lower, upper) != (None, None):
-            place = ""
-        if place != "window" and order:
-            spec += f"{kind} BETWEEN {_bound(lower, 'PRECEDING')} AND {_bound(upper, 'FOLLOWING')}"
-        if not (rules := [each for each in rules if place in each.places]):
-            raise Unproven(f"{call.name}() over this window")
-        by_chance = self.is_sorted and not order
-        return inner._aggregate(call, rules, self.windows, f" OVER ({spec})", by_chance)
+        frames = windows.frames(window) if order and "window" not in rules[0].places else [""]
+        value, *for_null = (
+            inner._aggregate(
+                call, rules, stage, f" OVER ({spec}{it})", self.is_sorted and not order
+            )
+            for it in frames
+        )
+        return self.value(Call("nvl2", [keys[0], value, *for_null])) if for_null else value
 
 
-def _bound(offset: int | None, side: str) -> str:
-    if not offset:
-        return f"UNBOUNDED {side}" if offset is None else "CURRENT ROW"
-    return f"{abs(offset)} {'PRECEDING' if offset < 0 else 'FOLLOWING'}"
+def sort_key(value: Value, order: S.Order, layer: Layer) -> str:
+    if not V.is_atom(value.type) and order.nulls_first == order.descending:
+        # Sail moves the nulls within it too.
+        raise Unproven(f"sorting {V.spelled(value.type)} with nulls at the other end")
+    direction = "DESC" if order.descending else "ASC"
+    nulls = "FIRST" if order.nulls_first else "LAST"
+    return f"{layer.add(comparable(value).sql)} {direction} NULLS {nulls}"

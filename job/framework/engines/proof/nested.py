@@ -19,6 +19,10 @@ APPEND = "CASE WHEN {0} IS NOT NULL THEN concat({0}, array({1})) END"
 DAYS = "transform(sequence(unix_date({0}), unix_date({1})), x -> date_from_unix_date(x))"
 
 
+def days_apart(_: Value, __: Value, step: Value) -> str:
+    return DAYS.replace("({1})", f"({{1}}), {step.constant // 86_400_000_000}")
+
+
 def member(record: Value, name: Value) -> Value:
     """Of a struct, or of each struct of an array. Sail overlooks that the struct is null."""
     kind = record.type

@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 
 from job.framework.engines.proof import syntax as S
 from job.framework.engines.proof import values as V
+from job.framework.engines.proof.dates import SECONDS
 from job.framework.engines.proof.queries import Source
 from job.framework.engines.proof.syntax import Alias, Call, Name, Node, Subquery, Window
 from job.framework.engines.proof.tokens import Tokens
@@ -27,8 +28,7 @@ _TYPES = {V.spelled(each): each for each in V.ATOMS} | {
     "LONG": V.LONG,
     "REAL": V.FLOAT,
 }
-_MONTHS = {"YEAR": 12, "MONTH": 1}
-_SECONDS = {"WEEK": 604_800, "DAY": 86_400, "HOUR": 3600, "MINUTE": 60, "SECOND": 1}
+_MONTHS = {"year": 12, "month": 1}
 _TRIMS = {"BOTH": "trim", "LEADING": "ltrim", "TRAILING": "rtrim"}
 _WITH_A_UNIT = ("timestampdiff", "timestampadd")
 
@@ -186,15 +186,15 @@ class ExpressionParser(Tokens):
     def _interval(self) -> Value:
         text = self.text() if self.kind == "text" else "-" * self.take("-") + self.next()
         in_quotes = " " in text
-        count, _, unit = (text if in_quotes else f"{text} {self.next()}").upper().partition(" ")
-        unit = unit.removesuffix("S")
-        if not re.fullmatch("-?[0-9]{1,6}", count) or unit not in _MONTHS | _SECONDS:
+        count, _, unit = (text if in_quotes else f"{text} {self.next()}").lower().partition(" ")
+        unit = unit.removesuffix("s")
+        if not re.fullmatch("-?[0-9]{1,6}", count) or unit not in _MONTHS | SECONDS:
             raise Unproven(f"INTERVAL {count} {unit}")
         if unit in _MONTHS:
             return literal(int(count) * _MONTHS[unit], V.MONTHS)
         # A date stays a date under an interval of days, and becomes a timestamp under any other.
-        kind = V.DAYS if unit in ("DAY", "WEEK") else V.MICROSECONDS
-        return literal(int(count) * _SECONDS[unit] * 10**6, kind)
+        kind = V.DAYS if unit in ("day", "week") else V.MICROSECONDS
+        return literal(int(count) * SECONDS[unit] * 10**6, kind)
 
     def _call(self, name: str) -> Node:
         if name == "exists" and self.at_query():

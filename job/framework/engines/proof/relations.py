@@ -8,7 +8,7 @@ from pyspark.sql import types as T
 
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.casts import cast
-from job.framework.engines.proof.expressions import Context, Layer, Scope, Stage
+from job.framework.engines.proof.expressions import Context, Layer, Scope, Stage, sort_key
 from job.framework.engines.proof.names import Column, named
 from job.framework.engines.proof.syntax import Call, Node, Order, Subquery, joined_by
 from job.framework.engines.proof.values import Unproven, Value, columns_in, comparable
@@ -51,7 +51,7 @@ def where(source: Relation, condition: Node, context: Context) -> Relation:
 
 def sort(source: Relation, order: Sequence[Order], context: Context) -> Relation:
     layer, scope = Layer(), source.scope(context)
-    keys = [scope.sort_key(each, layer) for each in order]
+    keys = [sort_key(scope.value(each.child), each, layer) for each in order]
     return replace(source, sql=layer.over(source.sql), order=keys)
 
 
@@ -180,12 +180,13 @@ def grouped(
     sql: str, stage: Stage, keys: Sequence[str], sets: Sequence[Sequence[int]] | None
 ) -> str:
     unique = list(dict.fromkeys(keys))
-    by = f" GROUP BY {', '.join(unique)}" * bool(keys)
-    if sets:
-        listed = (f"({', '.join(dict.fromkeys(keys[n] for n in each))})" for each in sets)
-        by = f" GROUP BY GROUPING SETS ({', '.join(listed)})"
-    items = ", ".join([*unique, *stage.calls.listed()]) or "count(1)"
-    return f"SELECT {items} FROM ({stage.below(sql)}){by}"
+    items, rows = ", ".join([*unique, *stage.calls.listed()]) or "count(1)", stage.below(sql)
+    if not sets:
+        return f"SELECT {items} FROM ({rows})" + f" GROUP BY {', '.join(unique)}" * bool(keys)
+    rows = disguised(rows, unique, sorted(columns_in(" ".join([*unique, *stage.calls]))))
+    listed = (f"({', '.join(dict.fromkeys(keys[n] for n in each))})" for each in sets)
+    sql = f"SELECT {items} FROM ({rows}) GROUP BY GROUPING SETS ({', '.join(listed)})"
+    return disguised(sql, unique, [*unique, *stage.calls.values()])
 
 
 def _conjuncts(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from job.framework.engines.proof import values as V
-from job.framework.engines.proof.expressions import Context, Layer, Scope, Stage
+from job.framework.engines.proof.expressions import Context, Layer, Scope, Stage, sort_key
 from job.framework.engines.proof.names import Column
 from job.framework.engines.proof.relations import Relation, disguised, grouped
 from job.framework.engines.proof.rules import match
@@ -32,6 +32,8 @@ def select(
     given = [rows.value(key) for key in keys or []]
     if sets and any(key.constant is not None for key in given):
         raise Unproven("a constant among grouping sets")
+    if sets and len({key.sql for key in given}) != len({name_of(it).lower() for it in keys or []}):
+        raise Unproven("a column and its copy among grouping sets")
     named = [_stored(comparable(key), groups.arguments) for key in given]
     by_sql = {key.sql: name for key, name in zip(given, named, strict=True)}
     scope = Scope(context, rows.columns, rows, by_sql, groups, windows, bool(source.order))
@@ -45,7 +47,7 @@ def select(
     tests = [_on_groups(after.condition(having), groups)] if having else []
     top, sql = Layer(), source.sql
     last = replace(scope, columns=[outputs, *scope.columns])
-    sort_keys = [last.sort_key(each, top) for each in order]
+    sort_keys = [sort_key(last.value(each.child), each, top) for each in order]
     columns = [replace(each, value=_stored(each.value, top)) for each in outputs]
     dropped = [source.columns, source.joined, *source.dropped]
     result = replace(source, columns=columns, joined=(), dropped=dropped)
@@ -55,9 +57,6 @@ def select(
         sql = grouped(sql, groups, [each.sql for each in named], sets)
         if not named and not context.is_correlated(sql):
             sql += _ONLY_A_FENCE
-        if sets:
-            hidden = list(dict.fromkeys(each.sql for each in named))
-            sql = disguised(sql, hidden, [*hidden, *groups.calls.values()])
         sql = f"SELECT * FROM ({sql}) WHERE {' AND '.join(tests)}" if tests else sql
         used = [*tests, *top, *windows.given, *windows.arguments, *windows.calls, *sort_keys]
         used += [each.value.sql for each in columns]
