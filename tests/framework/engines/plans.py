@@ -128,6 +128,8 @@ SELECT id FROM (SELECT *, 3L k FROM orders) WHERE k = n AND n = 3
 SELECT * FROM (SELECT kind, sum(id) s FROM orders GROUP BY kind UNION ALL SELECT 'total', sum(id) FROM orders) WHERE kind <> 'total'
 SELECT max(6 / n) FILTER (WHERE n <> 0) a FROM orders
 SELECT id FROM orders WHERE n <> 0 AND 3 / n = who
+SELECT id FROM orders WHERE n <> 0 AND 6 / n > 1 AND 9 / n > 2
+SELECT * FROM (SELECT id, max(n) m FROM orders GROUP BY id HAVING m <> 0) WHERE 6 / m > 1
 SELECT n FROM orders WHERE n <> 0 GROUP BY n HAVING 6 / n > 1
 SELECT * FROM (SELECT DISTINCT n FROM orders WHERE n <> 0) WHERE 6 / n > 1
 SELECT * FROM (SELECT 1D r UNION SELECT 6 / n FROM orders WHERE n <> 0) WHERE r > 1
@@ -147,6 +149,7 @@ SELECT collect_list(id) OVER (ORDER BY id) a, collect_list(id) OVER (ORDER BY id
 SELECT array_except(tags, array('x')) a, array_union(array('x'), tags) b, coalesce(tags, array()) c FROM orders
 SELECT coalesce(home, named_struct('city', name, 'zip', who)) a FROM people
 SELECT to_date(20240220 + id % 9, 'yyyyMMdd') a, size(sequence(day, day + 15, INTERVAL 1 WEEK)) b FROM orders
+SELECT named_struct('city', 'Lyon', 'zip', 69L) a FROM orders INTERSECT SELECT home FROM people
 SELECT explode(tags) tag, upper(tag) a FROM orders
 SELECT current_date = to_date(now()) a, current_timestamp() > TIMESTAMP '2024-01-01' b, curdate() = current_date() c
 """.strip().splitlines()

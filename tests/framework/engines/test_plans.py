@@ -107,11 +107,8 @@ def test_every_kind_of_relation_is_in_the_proof(sail_session):
         "SELECT count(*) OVER (ORDER BY tags DESC) n FROM orders",
         "SELECT row_number() OVER (ORDER BY 'as they come') n FROM orders",
         "SELECT lag(n) OVER (PARTITION BY who ORDER BY who) n FROM (TABLE orders ORDER BY id)",
-        "SELECT named_struct('city', 'Lyon', 'zip', 69L) EXCEPT SELECT home FROM people",
     ],
 )
 def test_what_sail_answers_otherwise_is_left_to_spark(sail_session, sql):
-    with pytest.raises(
-        Unproven, match=r"other end|more than =|constant NOT IN|a window|EXCEPT of|its copy"
-    ):
+    with pytest.raises(Unproven, match=r"other end|more than =|constant NOT IN|a window|its copy"):
         on_sail(sail_session, query(sql), [ORDERS, PEOPLE])

@@ -24,6 +24,8 @@ class Relation:
     """Earlier columns, which a filter or a sort still reaches."""
     order: Sequence[str] = ()
     """Sail may drop an inner sort, so the keys are carried along until they are needed."""
+    guards: Sequence[str] = ()
+    """Conditions that its rows have passed."""
 
     @property
     def schema(self) -> T.StructType:
@@ -45,8 +47,10 @@ class Relation:
 
 def where(source: Relation, condition: Node, context: Context) -> Relation:
     may_join = " CROSS JOIN " in source.sql or bool(context.outer)
-    tests, (sql,) = _conjuncts(condition, source.scope(context), [source.sql], may_join=may_join)
-    return replace(source, sql=f"SELECT * FROM ({sql}) WHERE {tests}")
+    tests, (sql,), guards = _conjuncts(
+        condition, source.scope(context), [source], may_join=may_join
+    )
+    return replace(source, sql=f"SELECT * FROM ({sql}) WHERE {tests}", guards=guards)
 
 
 def sort(source: Relation, order: Sequence[Order], context: Context) -> Relation:
@@ -93,8 +97,9 @@ def join(
     if pairs:
         on = joined_by("and", [Call("=", [one.value, other.value]) for one, other in pairs])
     scope = Scope(context, [columns, joined])
-    sides = [left.sql, right.sql]
-    tests, sides = _conjuncts(on, scope, sides, may_join=True) if on else ("true", sides)
+    tests, sides, guards = _conjuncts(
+        on or V.literal(True, V.BOOLEAN), scope, [left, right], may_join=True
+    )
     sql = f"SELECT * FROM ({sides[0]}) {how} JOIN ({sides[1]}) ON {tests}"
     if how == "INNER" and not on:
         sql = f"SELECT * FROM ({left.sql}) CROSS JOIN ({right.sql})"
@@ -112,7 +117,7 @@ def join(
     joined += [each for each in paired if each not in keys]
     if how == "RIGHT":  # a column that both sides descend from stands for the left one
         keys = [replace(b, origin=None) if a.origin == b.origin else b for a, b in pairs]
-    return Relation(layer.over(sql), keys + rest, joined)
+    return Relation(layer.over(sql), keys + rest, joined, guards=guards if how == "INNER" else ())
 
 
 def disguised(sql: str, hidden: Sequence[str], kept: Sequence[str]) -> str:
@@ -144,11 +149,11 @@ def combine(operator: str, left: Relation, right: Relation, *, keep_repeats: boo
         ]
         both = Relation(f"({left.sql}) UNION ALL ({right.sql})", columns)
         return both if keep_repeats else distinct(both)
-    if not all(map(V.is_atom, kinds)):  # Sail's join can overlook a struct that is a constant
-        raise Unproven(f"{operator} of arrays or structs")
     sides, keys = [], []
     for side in (left, right):
         sql, names = side.sql, [each.value.sql for each in side.columns]
+        if nested := [each.value.sql for each in side.columns if not V.is_atom(each.value.type)]:
+            sql = disguised(sql, nested, names)  # Sail's join overlooks one that is a constant
         if keep_repeats:  # the nth copy of a row meets the nth copy on the other side
             sql, place = _numbered(sql, names)
             names.append(place)
@@ -190,28 +195,33 @@ def grouped(
 
 
 def _conjuncts(
-    condition: Node, scope: Scope, sources: Sequence[str], *, may_join: bool
-) -> tuple[str, list[str]]:
-    """The condition, and the sources as it needs them.
+    condition: Node, scope: Scope, sources: Sequence[Relation], *, may_join: bool
+) -> tuple[str, list[str], list[str]]:
+    """The condition, the sources as it needs them, and the guards of its result.
 
     Sail may merge and reorder conditions, so one that can fail repeats those before it. It also
-    asks for a random number from above a source's own filters, which it then cannot pass.
+    asks for a random number from above a source's own filters, which it seldom passes.
     """
     fences = [Layer() for _ in sources]
-    filtered = [fence for fence, sql in zip(fences, sources, strict=True) if " WHERE " in sql]
+    filtered = [fence for fence, it in zip(fences, sources, strict=True) if " WHERE " in it.sql]
     tests: list[str] = []
-    guards: list[str] = []
+    guards = [guard for each in sources for guard in each.guards]
     for node in _split(condition):
         value = scope.condition(_in_a_filter(node, top=True))
         must_stay_bare = V.SUBQUERY in value.sql or (may_join and _equates_columns(node, scope))
         if value.fallible and (filtered or guards) and not must_stay_bare:
-            passed = " AND ".join([*(f"{it.add('rand()')} < 2D" for it in filtered), *guards])
-            tests.append(f"CASE WHEN {passed} THEN CAST({value.sql} AS INT) END = 1")
+            passed = [*(f"{it.add('rand()')} < 2D" for it in filtered), *guards]
+            cases = " ".join(f"WHEN ({each}) IS NOT TRUE THEN 0" for each in passed)
+            tests.append(f"CASE {cases} ELSE CAST({value.sql} AS INT) END = 1")
         else:
             tests.append(value.sql)
         if not must_stay_bare and not scope.context.is_correlated(value.sql):
             guards.append(value.sql)
-    return " AND ".join(tests), list(map(Layer.over, fences, sources))
+    return (
+        " AND ".join(tests),
+        [it.over(each.sql) for it, each in zip(fences, sources, strict=True)],
+        guards,
+    )
 
 
 def _equates_columns(node: Node, scope: Scope) -> bool:

@@ -64,7 +64,7 @@ def select(
         for each in [*source.columns, *source.joined]:
             if each.value.sql in loose:
                 raise V.Mistake(f"{each.name} is neither grouped by nor aggregated")
-        result = Relation(sql, columns)
+        result = Relation(sql, columns, guards=[it for it in tests if V.SUBQUERY not in it])
     sql = top.over(windows.calls.over(windows.below(sql)))
     return replace(result, sql=sql, order=sort_keys or result.order)
 
@@ -118,7 +118,7 @@ def _generated(
             rows = disguised(rows, known, known) if " GROUP BY " in rows else rows
             sql = f"SELECT *, {generator} AS ({pos.sql}, {col.sql}) FROM ({layer.over(rows)})"
             order = [*source.order, pos.sql] if source.order else []
-            return replace(source, sql=sql, order=order), [
+            return replace(source, sql=sql, order=order, guards=()), [
                 *items[:place],
                 *made,
                 *items[place + 1 :],

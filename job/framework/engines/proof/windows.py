@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pyspark.sql.types import ArrayType
+
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.rules import Rule
 from job.framework.engines.proof.syntax import Call, Order, Window
 from job.framework.engines.proof.values import Unproven, Value
 
+_BY_POSITION = ("row_number", "ntile", "lag", "lead")
 _SO_FAR = ("RANGE", None, 0)
 
 
@@ -16,6 +19,12 @@ def rules_over(
 ) -> list[Rule]:
     """Those that hold over this window, which is ordered by `keys`."""
     kind, lower, upper = window.frame or (_SO_FAR if keys else ("ROWS", None, None))
+    ignores_ties = call.name in _BY_POSITION or (kind == "ROWS" and bool(call.arguments))
+    for key in (each.type for each in keys):
+        # Sail fails on the others, and mistakes which arrays tie.
+        item = key.elementType if isinstance(key, ArrayType) and ignores_ties else key
+        if not V.is_atom(item) or item == V.BINARY:
+            raise Unproven(f"a window that is ordered by {V.spelled(key)}")
     place = "growing" if lower is None else "sliding"
     if "window" in rules[0].places:
         ranks_so_far = window.frame == ("ROWS", None, 0) and not call.arguments
@@ -32,8 +41,6 @@ def rules_over(
 
 def one_way(key: Value, order: Order) -> Value:
     """Sail would run backwards over rows that it knows to be in the opposite order."""
-    if not V.is_atom(key.type) or key.type == V.BINARY:  # of which it mistakes the ties
-        raise Unproven(f"a window that is ordered by {V.spelled(key.type)}")
     return replace(key, sql=f"least({key.sql}{f', {key.sql}' * order.descending})")
 
 
