@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from infra.model import Table
+from job.framework import storage
 from job.framework.destinations.options import WriteOptions
 from job.framework.destinations.records import Origin
 from job.framework.engines.parquet import read_batches, read_parquet
@@ -20,6 +21,7 @@ from job.framework.plans.transform import Transform
 from job.framework.summary import Absence, Changes, Row
 
 _SORTED_ROWS = 100_000
+_QUICKLY_SORTED_BYTES = 4 << 20
 _FIRST_ROWS = 10
 
 
@@ -70,7 +72,8 @@ class Staged:
         return iter(batches)
 
     def first_rows(self) -> list[Row]:
-        is_small = self.rows <= _SORTED_ROWS
+        sizes = (file.size for file in map(storage.stat, self.parts) if file)
+        is_small = self.rows <= _SORTED_ROWS and sum(sizes) < _QUICKLY_SORTED_BYTES
         batches = self.batches() if is_small else read_batches(self.parts, rows=_FIRST_ROWS)
         batch = next(filter(len, batches), None)
         rows = json_text(batch[:_FIRST_ROWS].to_struct_array()).to_pylist() if batch else []

@@ -23,6 +23,7 @@ PARQUET_RATIO = 3
 _COUNTS = (pa.int64(), pa.date32(), pa.timestamp("us", "UTC"))
 _BATCH_ROWS = 65_536
 _ROW_GROUP_ROWS = 262_144
+_DICTIONARY_BYTES = 16 << 10  # so few that trying one costs nothing
 
 
 def write_parquet(frame: DataFrame, folder: str) -> list[str]:
@@ -71,7 +72,8 @@ def write_table(table: pa.Table, path: str) -> None:
                 table,
                 sink,
                 _ROW_GROUP_ROWS,
-                use_dictionary=False,
+                use_dictionary=is_compressed,
+                dictionary_pagesize_limit=_DICTIONARY_BYTES,
                 compression="snappy" if is_compressed else "none",
                 column_encoding=dict.fromkeys(counts, "DELTA_BINARY_PACKED") or None,
             )

@@ -75,7 +75,7 @@ class Tokens:
         if depth not in self._levels:
             within = np.flatnonzero(self.depths == depth + 1)
             firsts = np.flatnonzero(self.depths.take(within - 1) == depth)
-            spans = np.zeros((2, len(self.depths)), int)
+            spans = np.zeros((2, len(self.depths)), np.int32)
             brackets = within.take(firsts) - 1
             spans[0][brackets], spans[1][brackets] = firsts, np.diff(firsts, append=len(within))
             self._levels[depth] = within, spans

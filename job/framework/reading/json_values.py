@@ -16,6 +16,7 @@ from job.framework.arrow_text import (
     matches,
     only,
     patched,
+    text_bytes,
     text_codes,
 )
 
@@ -73,7 +74,10 @@ def unescaped(column: pa.Array) -> tuple[pa.Array, Vector]:
 def _all_unescaped(column: pa.Array) -> pa.Array:
     """As one long string, which Python's own decoder reads twice as fast as Arrow's."""
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(column)], column.fill_null("")), "\0")
-    text = json.loads(f'"{joined[0].as_py()}\0"', strict=False).encode()
+    escaped = b"".join([b'"', text_bytes(joined), b'\0"'])
+    # Short escapes are ASCII, so the other bytes can pass as they are, which is much faster.
+    encoding = "utf-8" if b"\\u" in escaped else "latin-1"
+    text = json.loads(escaped.decode(encoding), strict=False).encode(encoding)
     ends = np.flatnonzero(np.frombuffer(text, np.uint8) == 0)
     if len(ends) != len(column):
         raise ValueError("a value holds a NUL")

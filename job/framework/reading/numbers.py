@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from job.framework.arrow_text import (
+    Vector,
     flags,
     matches,
     only,
@@ -83,11 +84,21 @@ def parse_plain(text: pa.Array, kind: str, conventions: Conventions) -> pa.Array
         return None
     if kind == "INTEGER":
         return cast_if_plain(text, pa.int64())
-    if conventions.plain_point and pc.max(pc.binary_length(text)).as_py() <= 28:
+    if conventions.plain_point and np.diff(text_offsets(text)).max() <= 28:
         with suppress(pa.ArrowInvalid):
             _rounded(text[:32])
             return _rounded(text)
     return None
+
+
+def look_plain(text: pa.Array) -> Vector:
+    """The values that begin and end as a program's numbers do."""
+    if not len(codes := text_codes(text)):
+        return np.zeros(len(text), bool)
+    edges = text_offsets(text).astype(int) - text_offsets(text)[0]
+    first, last = codes.take(edges[:-1], mode="clip"), codes.take(edges[1:] - 1, mode="clip")
+    ends_well = (last >= ord("0")) & (last <= ord("9")) & (edges[:-1] < edges[1:])
+    return np.asarray(ends_well & (first >= ord("-")) & (first <= ord("9")))
 
 
 def parse(text: pa.Array, kind: str, conventions: Conventions) -> pa.Array:

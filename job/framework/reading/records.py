@@ -19,6 +19,7 @@ from job.pipeline import Field
 
 SHOWN_CHARACTERS = 200
 
+_VALUES_AT_ONCE = 100_000
 _BLANK = Problem("", None, "is blank")
 
 
@@ -134,10 +135,13 @@ class _Rules:
     ) -> tuple[dict[str, pa.Array], Problems]:
         typed: dict[str, pa.Array] = {}
         problems: Problems = {}
+        converted = self._in_bulk(fields, columns, length)
         for member in fields:
             name, kind, found = member.name, arrow_type(member), Problems()
             if self.source.constants.get(name) is not None:
                 column = pa.repeat(pa.scalar(self.source.constants[name], kind), length)
+            elif name in converted:
+                column, found = converted[name]
             elif name not in columns or pa.types.is_null(columns[name].type):
                 column = pa.nulls(length, kind)
             else:
@@ -157,6 +161,26 @@ class _Rules:
             typed[name] = column
             problems = within(f".{name}", found) | problems if found else problems
         return typed, problems
+
+    def _in_bulk(
+        self, fields: Sequence[Field], columns: Mapping[str, pa.Array], length: int
+    ) -> dict[str, tuple[pa.Array, Problems]]:
+        """A wide file has short columns. Those under one rule are taken end to end."""
+        alike: dict[object, list[Field]] = {}
+        for x in (x for x in fields if x.name in columns and not (x.fields or x.repeated)):
+            written = self.conventions.date_format(x)
+            rule = x.type, x.minimum, x.maximum, written, columns[x.name].type
+            alike.setdefault(rule, []).append(x)
+        count, converted = _VALUES_AT_ONCE // max(length, 1), dict[str, tuple[pa.Array, Problems]]()
+        for members in alike.values() if count > 1 else ():
+            for some in (members[at : at + count] for at in range(0, len(members), count)):
+                values = pa.concat_arrays([columns[x.name] for x in some])
+                typed, found = convert(some[0], values, self.conventions)
+                for place, member in enumerate(some):
+                    converted[member.name] = typed.slice(place * length, length), {}
+                for at, problem in found.items():
+                    converted[some[at // length].name][1][at % length] = problem
+        return converted
 
     def _lists(self, member: Field, column: pa.Array) -> tuple[pa.Array, Problems]:
         offsets = column.offsets.to_numpy()

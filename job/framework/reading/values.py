@@ -70,8 +70,11 @@ def convert(member: Field, column: pa.Array, conventions: Conventions) -> tuple[
     if typed.null_count == column.null_count:
         return typed, {}
     rows = np.flatnonzero(flags(pc.and_(typed.is_null(), column.is_valid())))
-    text = _trimmed(column.take(rows).cast(pa.string()))
-    text = _without(text, [*_MISSING_MARKS, *conventions.missing])
+    written = column.take(rows).cast(pa.string()).dictionary_encode()
+    text = _without(_trimmed(written.dictionary), [*_MISSING_MARKS, *conventions.missing])
+    if text.null_count == len(text):
+        return typed, {}
+    text = text.take(written.indices)
     rows, distinct = rows[flags(text.is_valid())], text.drop_null().dictionary_encode()
     if member.type in MOMENT_TYPES and _is_moment(column.type):
         found = [(value, "is out of range") for value in distinct.dictionary.to_pylist()]
@@ -87,16 +90,24 @@ def clean_text(column: pa.Array) -> pa.Array:
     text = _trimmed(column.cast(pa.string()))
     if column.type == pa.float64():  # pandas' codes with a gap, which Arrow gives an exponent
         text = pc.coalesce(numbers.from_doubles(column, "INTEGER").cast(pa.string()), text)
-    beyond_latin = text_codes(text).max(initial=0) >= _FIRST_COMBINING_BYTE
-    # One search of all the text costs half as much as one for each value.
-    if beyond_latin and matches(as_one_value(text_bytes(text)), _MAY_BE_DECOMPOSED).any():
+    if _may_be_decomposed(text):
         suspect = matches(text, _MAY_BE_DECOMPOSED)
         # Arrow's own utf8_normalize does not compose in every version.
         distinct = pc.filter(text, suspect).dictionary_encode()
-        composed = [unicodedata.normalize("NFC", x) for x in distinct.dictionary.to_pylist()]
-        text = patched(text, suspect, pa.array(composed, pa.string()).take(distinct.indices))
+        if not unicodedata.is_normalized("NFC", str(text_bytes(distinct.dictionary), "utf-8")):
+            composed = [unicodedata.normalize("NFC", x) for x in distinct.dictionary.to_pylist()]
+            text = patched(text, suspect, pa.array(composed, pa.string()).take(distinct.indices))
     filled = np.diff(text_offsets(text)) > 0
     return text if np.count_nonzero(filled) == len(text) - text.null_count else only(text, filled)
+
+
+def _may_be_decomposed(text: pa.Array) -> bool:
+    """One search of all that is not ASCII costs much less than one in each value."""
+    if (codes := text_codes(text)).max(initial=0) < _FIRST_COMBINING_BYTE:
+        return False
+    is_wide = codes > 127
+    wide = codes[is_wide] if 2 * np.count_nonzero(is_wide) < len(codes) else codes
+    return bool(matches(as_one_value(wide.data), _MAY_BE_DECOMPOSED)[0])
 
 
 def shown_conventions(columns: Iterable[tuple[Field, pa.Array]], given: Conventions) -> Conventions:
@@ -194,8 +205,16 @@ def _typed(member: Field, column: pa.Array, conventions: Conventions) -> pa.Arra
     if kind in MOMENT_TYPES:
         plain = dates.parse_plain(column, kind, written)
         return dates.parse(_trimmed(column), kind, written, conventions) if plain is None else plain
-    plain = numbers.parse_plain(column, kind, conventions)
-    return numbers.parse(_trimmed(column), kind, conventions) if plain is None else plain
+    if (plain := numbers.parse_plain(column, kind, conventions)) is not None:
+        return plain
+    # Often only some values are odd, such as NA.
+    odd = ~numbers.look_plain(column) & flags(column.is_valid())
+    if odd.any() and (plain := numbers.parse_plain(only(column, ~odd), kind, conventions)):
+        distinct = pc.filter(column, odd).dictionary_encode()
+        rest = numbers.parse(_trimmed(distinct.dictionary), kind, conventions)
+        are_none = rest.null_count == len(rest)
+        return plain if are_none else patched(plain, odd, rest.take(distinct.indices))
+    return numbers.parse(_trimmed(column), kind, conventions)
 
 
 def _from_native(kind: str, column: pa.Array) -> pa.Array | None:

@@ -22,6 +22,7 @@ from job.framework.reading.csv_quotes import Quoting
 from job.framework.reading.json_flat_stencil import FlatStencil
 from job.framework.reading.json_stencil import FixedStencil
 from job.framework.reading.json_tokens import Tokens
+from job.framework.reading.json_values import unescaped
 from job.framework.reading.splits import SplitReader
 from job.framework.schemas import arrow_schema
 from job.pipeline import Field, Layout
@@ -221,6 +222,24 @@ def test_the_parser_finds_broken_what_pythons_does():
         return False
 
     assert Tokens(pa.array(texts)).broken.tolist() == list(map(is_broken, texts))
+
+
+def test_escapes_are_undone_as_by_pythons_own_decoder():
+    pieces = [*"\\\\\\uunt/bxé🙂0", '\\"', "\\u", "00e9", "\\u0000", "\\u6771", "\\uFFFF", "\\u00"]
+    pieces += ["\\ud83d", "\\uDE42", "\\ud83d\\ude42", "\\udbff\\udfff", "\\u07ff", "\\u0800"]
+
+    def decoded(text):
+        try:
+            return text and json.loads(f'"{text}"').encode().decode(), False
+        except ValueError:
+            return None, True
+
+    draw = random.Random(0)
+    for _ in range(300):
+        texts = ["".join(draw.choices(pieces, k=draw.randrange(4))) for _ in range(20)]
+        texts = [None if draw.random() < 0.1 else x for x in texts if '\\\\"' not in x]
+        column, unsound = unescaped(pa.array(["\\", *texts], pa.string())[1:])
+        assert [*zip(column.to_pylist(), unsound, strict=True)] == [*map(decoded, texts)]
 
 
 COUNTS = [Field(name, "INTEGER", minimum=0) for name in ("goals", "goalAssists", "games")]
