@@ -478,6 +478,25 @@ def test_undo_tells_zero_from_the_last_decimal_below_it(local):
         assert local.rows() == before
 
 
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("BIGINT[]", "NULL; []; [NULL]; [NULL, NULL]; [0]; [1, 2]; [2, 1]; [1, 1]; [2, 2]"),
+        ("DECIMAL(38, 9)[]", "[0]; [-0.000000001]"),
+        ("STRUCT(a TEXT, b TEXT)", "NULL; (NULL, NULL); ('', NULL); (NULL, ''); ('a', 'a')"),
+        ("STRUCT(a TEXT[])[]", "[]; [NULL]; [row(NULL)]; [row([])]; [row([]), row([])]"),
+        ("STRUCT(a TEXT[])[]", "[row(['a', 'b']), row([])]; [row(['a']), row(['b'])]"),
+    ],
+)
+def test_nested_values_that_differ_have_different_hashes(tmp_path, kind, values):
+    with duckdb_history.connected(tmp_path / "w.duckdb") as database:
+        database.execute(f"CREATE TABLE t (x {kind})")
+        for value in values.split("; "):
+            database.execute(f"INSERT INTO t VALUES (({value})::{kind})")
+        hashes = database.execute(f"SELECT {duckdb_history.row_hash(database, 't')} FROM t")
+        assert len(set(hashes.fetchall())) == len(values.split("; "))
+
+
 def test_undo_does_not_guess_between_rows_that_share_a_hash(local, monkeypatch):
     for module in (duckdb_changes, duckdb_history):
         monkeypatch.setattr(module, "row_hash", lambda *_: "id")

@@ -167,6 +167,9 @@ def _transaction(
                 published = publication.previewed(counts, rows)
             if not commits:
                 return published
+            if not (published.updated or published.deleted):
+                # Or each thread's last rows would be compressed again, to join them to the others.
+                database.execute("SET max_vacuum_tasks = 0")
             duckdb_changes.forget_expired(database)
             duckdb_changes.apply(database, publication, counts)
             moment = duckdb_history.seal(database, {*sealed, publication.name})

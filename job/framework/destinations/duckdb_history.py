@@ -8,8 +8,9 @@ import time
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import starmap
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -144,15 +145,22 @@ def column_types(database: Database, table: str) -> list[tuple[str, str, bool]]:
 
 
 def row_hash(database: Database, table: str) -> str:
-    values = []
-    for name, kind, _ in column_types(database, table):
-        # DuckDB's hash is the same for 0 and the last decimal below it, and for a null, an empty
-        # list and a list of one null. A double's -0 is left so: the file does not keep its sign.
-        if kind.startswith("DECIMAL") and kind.endswith(")"):
-            values += [quoted(name), f"{quoted(name)} < 0"]
-        else:
-            values.append(quoted(name) + "::VARCHAR" * (kind[-1] in ")]"))
-    return f"(hash(hash({', '.join(values)})) >> 1)::BIGINT"
+    columns = ((quoted(name), database.sqltype(x)) for name, x, _ in column_types(database, table))
+    return f"(hash(hash({', '.join(starmap(_hashed, columns))})) >> 1)::BIGINT"
+
+
+def _hashed(value: str, kind: Any) -> str:
+    """DuckDB's hash is the same for 0 and the last decimal below it, for a null and a record of
+    nulls, and for a null, an empty list and a list of one null.
+    """
+    if kind.id == "struct":
+        members = (_hashed(f"({value}).{quoted(name)}", each) for name, each in kind.children)
+        return ", ".join([f"{value} IS NULL", *members])
+    if kind.id == "list":
+        is_plain = (item := _hashed("_item", kind.child)) == "_item"
+        items = value if is_plain else f"list_transform({value}, lambda _item: hash({item}))"
+        return f"len({value}), {items}"
+    return f"{value}, {value} < 0" if kind.id == "decimal" else value
 
 
 def measure(
@@ -221,7 +229,7 @@ def _attached(path: Path, read_only: bool) -> Iterator[Database]:
         # As when a connection is closed, a checkpoint that fails leaves the commit in the log.
         # And once DuckDB has spilled into a folder, it takes no other.
         with suppress(duckdb.Error):
-            instance.execute("DETACH _file; RESET temp_directory")
+            instance.execute("DETACH _file; RESET temp_directory; RESET max_vacuum_tasks")
             unless_reusable.pop_all()
             _idle.append(instance)
 
