@@ -22,6 +22,7 @@ from job.framework.reading.csv_header import CsvHeader, is_figure
 from job.framework.terminal import counted
 
 _LONGEST_OPEN_QUOTE = 8 << 20
+_COLUMNS_COMPARED = 30
 
 Spans = tuple[Vector, Vector, Vector]
 """The first and the last line of each row that has several, and the lines that begin odd rows."""
@@ -42,6 +43,7 @@ class MisleadingLine(JobError):
 class Quoting:
     def __init__(self, header: CsvHeader, verbatim: bool) -> None:
         self.syntax, self.width, self.verbatim = header.syntax, len(header.names), verbatim
+        self.header = header
         mark, inner = f"[{self.syntax.separator}]", self.syntax.quoted_character
         bare = f' *(?:[^ "\n{self.syntax.separator}][^\n{self.syntax.separator}]*)?'
         strict, cell = f'(?:"{inner}*"|{bare})', f'(?: *"{inner}*" *|{bare})'
@@ -118,45 +120,40 @@ class Quoting:
         if self.verbatim or self.width == 1:
             return
         counts = ends + 1 - starts
-        joined = lines.take(ranges(starts, counts))
-        is_wide = pc.count_substring(joined, self.syntax.separator).to_numpy() >= self.width - 1
-        votes = np.where(is_wide, 1, -1) * ~flags(pc.ascii_is_space(joined))
-        likely = np.add.reduceat(votes, np.cumsum(counts) - counts) > 0
-        for start, end in zip(starts[likely].tolist(), ends[likely].tolist(), strict=True):
-            texts = [x for x in lines[start : end + 1].to_pylist() if x.strip()]
-            if self._are_records(texts):
-                raise MisleadingLine(
-                    lines_before + start + 1,
-                    f"opens a quote whose text holds {counted(len(texts) - 1, 'whole record')}. "
-                    "Remove the quote or, if that text is one cell, use --verbatim.",
-                )
+        joined, firsts = lines.take(ranges(starts, counts)), np.cumsum(counts) - counts
+        fits = pc.count_substring(joined, self.syntax.separator).to_numpy() >= self.width - 1
+        if not fits.any():
+            return
+        pattern, has_figures = _record_pattern(self.header)
+        fits &= lines_match(joined, pattern)
+        records = np.add.reduceat(fits, firsts, dtype=int)
+        filled = np.add.reduceat(~flags(pc.ascii_is_space(joined)), firsts, dtype=int)
+        if has_figures:
+            swallows = 2 * records > filled
+        else:  # two lines of two words each may as well be an address
+            swallows = (records == filled) & (np.maximum(records, self.width) > 2)
+        for row in np.flatnonzero(swallows)[:1].tolist():
+            raise MisleadingLine(
+                lines_before + int(starts[row]) + 1,
+                f"opens a quote whose text holds {counted(int(filled[row]) - 1, 'whole record')}. "
+                "Remove the quote or, if that text is one cell, use --verbatim.",
+            )
 
-    def _are_records(self, lines: list[str]) -> bool:
-        """Most of a row's lines have all its columns, with figures where the row has them."""
-        split, separator = self.syntax.split, self.syntax.separator
-        opening, closing = split(lines[0][:-1] + '"\n')[0], split('"' + lines[-1])[0]
-        if not (opening and closing):
-            return False
-        rows = [
-            [*opening[:-1], *opening[-1].split(separator)],
-            *(line[:-1].split(separator) for line in lines[1:-1]),
-            [*closing[0].split(separator), *closing[1:]],
-        ]
-        figures = [at for at, x in enumerate(split("".join(lines))[0]) if is_figure(x)]
-        # Prose has a space after its commas, and records seldom do.
-        is_padded = f'{separator} "' in lines[0]
 
-        def is_record(cells: list[str]) -> bool:
-            if len(cells) != self.width or any(x[:1] == " " and not is_padded for x in cells):
-                return False
-            given = [cells[at] for at in figures if at < self.width and cells[at].strip()]
-            return all(map(is_figure, given)) and bool(given or not figures)
-
-        records = sum(map(is_record, rows))
-        if figures:
-            return 2 * records > len(rows)
-        # Two lines of two words each may as well be an address.
-        return records == len(rows) and max(records, self.width) > 2
+def _record_pattern(header: CsvHeader) -> tuple[str, bool]:
+    """Of a line that is like the file's first rows, and whether they always have some figure."""
+    mark, width = header.syntax.separator, len(header.names)
+    rows = [row for row in header.first_rows if len(row) >= width]
+    # Prose has a space after its commas, and records seldom do.
+    is_padded = any(row[1].startswith(" ") for row in [header.names, *rows])
+    cell = f'(?:"{header.syntax.quoted_character}*"|[^ \n{mark}][^\n{mark}]*|)'
+    figure = rf'(?:"\W*\d[\d\WTZ]*"|[^\w \n{mark}]*\d(?:[^A-Za-z\n{mark}]|[TZ])*)'
+    cells = [
+        figure if rows and all(is_figure(row[at]) for row in rows) else cell
+        for at in range(min(width, _COLUMNS_COMPARED))
+    ]
+    end = f"[{mark}]" if width > _COLUMNS_COMPARED else "\n"
+    return "^" + f"[{mark}]{' *' * is_padded}".join(cells) + end, figure in cells
 
 
 def lines_match(text: pa.Array, pattern: str) -> Vector:

@@ -5,6 +5,7 @@ The answer takes a pass over every column of the file, so cheap signs decide whi
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -38,7 +39,9 @@ _WORDS = (
     "|المجموع|الإجمالي|合計|合计|総計|總計|总计|小計|小计|합계|총계)"
 )
 _MENTION = rf"(?i:(?:^|[^a-z0-9_]){_WORDS}(?:[^a-z0-9_]|$))"
-_NOTHING_ELSE = rf"(?i)^\W*(?:grand |sub.)?{_WORDS}\W*$"
+_NOTHING_ELSE = rf"(?i)^[[:punct:]\s]*(?:grand |sub.)?{_WORDS}[[:punct:]\s：]*$"
+_NO_SENTENCE = rf"(?i)^\W*{_WORDS}|^\s*(\S+\s*){{1,4}}$"
+_BEGINS_A_TOTAL = np.isin(np.arange(256), list(b"TtSsGg*"))
 _BEGINS_A_NAME = rf"(?i){_WORDS} +[a-z]"
 _NEVER_A_NAME = r"^\W*((sub|grand).?total|zwischensumme|total (rows|records|g[eé](n[eé])?ral))\W*$"
 _ANY_VALUE = r"(?i)^\s*(-?$|\(?(alle?|tous|todos)\b)"
@@ -79,29 +82,43 @@ def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | Non
 
 def suspect_chunk(columns: list[pa.Array], lines: pa.Array | None) -> bool:
     """Whether a chunk of a larger file has a rare label, or ends with a lone blank or a peak."""
-    return (lines is not None and _has_label_at_an_end(lines)) or any(map(_stands_out, columns))
+    texts = [each for each in columns if each.type == pa.string()] if lines is None else [lines]
+    ends = [part for each in texts for part in (each[:1], each[-_FEW:])]
+    ends_with_label = bool(ends) and matches(pa.concat_arrays(ends), _MENTION).any()
+    return (ends_with_label and any(map(_has_rare_end, texts))) or any(map(_stands_out, columns))
+
+
+def _has_rare_end(text: pa.Array) -> bool:
+    """A label in the first or last rows, where few others have one."""
+    ends = pa.concat_arrays([text[:1], text[-_FEW:]])
+    is_rare = (matches(each, _MENTION).sum() <= _FEW for each in (text[-200:], text))
+    return bool(matches(ends, _MENTION).any()) and all(is_rare)
 
 
 def _stands_out(column: pa.Array) -> bool:
-    if _blank(column[-1:]).any() and _blank(column).sum() == 1:
+    """The last few values spare most columns a look at the others."""
+    is_text, last = column.type == pa.string(), column[-1]
+    ends_blank = not last.is_valid or (is_text and re.match(_ANY_VALUE, last.as_py()))
+    if ends_blank and column.null_count <= 1 and _blank(column).sum() == 1:
         return True
-    if column.type != pa.string():
-        sizes = np.abs(np.nan_to_num(_numbers(column[-_LAST_ROWS:])))
-        return bool(0 < sizes.sum() / 2 <= sizes[-1] * 1.001)
-    if _has_label_at_an_end(column):
-        return True
-    # RE2 finds a single word several times faster than it follows a pattern.
-    if not _holds(column, "tota"):
+    if is_text:
+        return _has_a_rare_bare_label(column)
+    if not last.is_valid or not str(column.type).startswith(_NUMBERS):
         return False
-    offsets = text_offsets(column)
-    initials = text_codes(column).take(offsets[:-1] - offsets[0], mode="clip")
-    likely = pc.filter(column, np.isin(initials, list(b"TtSsGg*")))
-    return bool(0 < matches(likely, _NOTHING_ELSE).sum() <= _FEW)
+    *others, own = (abs(float(x or 0)) for x in column[-10:].to_pylist())
+    if not own or own * 1.002 < sum(others):
+        return False
+    return bool(np.nansum(np.abs(_numbers(column[-_LAST_ROWS:]))) / 2 <= own * 1.001)
 
 
-def _has_label_at_an_end(text: pa.Array) -> bool:
-    ends = pa.concat_arrays([text[:1], text[-_FEW:]])
-    return bool(matches(ends, _MENTION).any() and matches(text, _MENTION).sum() <= _FEW)
+def _has_a_rare_bare_label(text: pa.Array) -> bool:
+    offsets, codes = text_offsets(text), text_codes(text)
+    if not len(codes):
+        return False
+    initials = codes.take(offsets[:-1] - offsets[0], mode="clip")
+    likely = pc.filter(text, _BEGINS_A_TOTAL.take(initials) & (np.diff(offsets) <= 20))
+    # RE2 finds a single word several times faster than it follows a pattern.
+    return _holds(likely, "tota") and bool(0 < matches(likely, _NOTHING_ELSE).sum() <= _FEW)
 
 
 class _Rows(NamedTuple):
@@ -165,8 +182,11 @@ def _labelled_totals(rows: _Rows, labelled: Vector, running: Vector, is_last: Ve
         fits = equals(sums, 1)
         # Total Care equals its neighbours now and then. Subtotals do as a rule.
         is_the_rule = fits.sum() > 1 and (fits | found).mean() > 0.7 and equals(sums).any()
-        is_mere_twin = (sums[:, -1] == 1) & ~is_last & (fits.sum() == 1)
-        found |= fits & ((bare & ~is_mere_twin) | is_the_rule)
+        # Among many candidates, some fit by chance.
+        is_unlikely = (_odds(own, sums) + 1) * sums[:, -1] >= bare.sum() ** 2
+        is_unlikely &= (sums[:, -1] > 1) | is_last
+        is_usual = fits[bare].sum() > max(1, bare.sum() / 2)
+        found |= fits & ((bare & (is_unlikely | is_usual)) | is_the_rule)
     found |= is_last & (matches(labels, _NEVER_A_NAME) | (bare & _is_footer(rows, own[-1], data)))
     means = data / max(data[-1], 1)
     is_mean = _odds(own, np.where(own == means.round(1), own, means), one_in=1) > 0
@@ -254,7 +274,8 @@ def _labelled(column: pa.Array) -> Vector:
     if column.type != pa.string() or not _holds(column, _WORDS):
         return np.zeros(len(column), bool)
     short = np.diff(text_offsets(column)) <= _LONGEST_LABEL
-    short[short] = matches(pc.filter(column, short), _MENTION)
+    for pattern in (_MENTION, _NO_SENTENCE):
+        short[short] = matches(pc.filter(column, short), pattern)
     return short
 
 

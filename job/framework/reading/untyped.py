@@ -27,6 +27,7 @@ from job.framework.storage.search import find_files
 from job.pipeline import Field, Layout
 
 _MOST_RECORDS = 100_000
+_MOST_BYTES = 4 << 20
 _MOST_DOCUMENTS = 100
 _KEY_OF_A_PAGE = re.compile(r"(?i)(.*\.)?(data|results?|records|rows|value|hits|features)")
 
@@ -98,7 +99,7 @@ def _read(
     for records, _ in reader.read(splits):
         good = np.delete(np.arange(len(records)), list(records.problems))
         tables.append(pa.table(records.columns).take(good))
-        if sum(map(len, tables)) >= _MOST_RECORDS:
+        if sum(map(len, tables)) >= _MOST_RECORDS or sum(x.nbytes for x in tables) >= _MOST_BYTES:
             break
     table = pa.concat_tables(tables) if any(tables) else pa.table({})
     return dict(zip(table.column_names, map(one_array, table.columns), strict=True))

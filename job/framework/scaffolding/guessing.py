@@ -24,6 +24,7 @@ _DATE_WORDS = {"date", "day", "dt"}
 _COORDINATE_WORDS = {"lat", "latitude", "lon", "lng", "longitude"}
 _EXACT_DECIMALS = 6
 _FIRST_RECORDS = 20
+_MOST_VALUES = 100_000
 
 
 class Guess(NamedTuple):
@@ -38,7 +39,7 @@ def guess_fields(
     for (header, values), name in zip(columns.items(), legal_names(list(columns)), strict=True):
         is_rare = not len(values[:_FIRST_RECORDS].drop_null())  # a JSON file may never have its key
         repeated = pa.types.is_list(values.type) or pa.types.is_large_list(values.type)
-        values = values.flatten() if repeated else values
+        values = (values.flatten() if repeated else values)[:_MOST_VALUES]
         members: list[Field] = []
         if pa.types.is_struct(values.type) and values.type.num_fields:
             names = [member.name for member in values.type]
@@ -128,7 +129,7 @@ def _guess_from_text(text: pa.Array, words: set[str], conventions: Conventions) 
         # A lone N may be a direction, and F a sex.
         is_flag = some("(?i)^(true|false|yes)$") or (some("(?i)^[ty]$") and some("(?i)^[fn]$"))
         return Guess("BOOLEAN" if is_flag and passes_as(text, "BOOLEAN") else "STRING")
-    is_number = passes_as(text, "FLOAT")
+    is_number = _all_pass_as(text, "FLOAT")
     if (words & _DATE_WORDS or not is_number) and _is_moment(text, conventions):
         # Many programs write their dates with a time of midnight.
         has_time = some(r"[1-9]\d?:\d\d|:0?[1-9]") if words & _DATE_WORDS else some(r"\d:\d\d")
@@ -155,7 +156,12 @@ def _is_moment(text: pa.Array, conventions: Conventions) -> bool:
     given = conventions.date_formats.get("*")
     if given and not convert(member, text, Conventions(date_formats={member.name: given}))[1]:
         return True
-    return passes_as(text, "TIMESTAMP")
+    return _all_pass_as(text, "TIMESTAMP")
+
+
+def _all_pass_as(text: pa.Array, kind: str) -> bool:
+    """Each value that fails is explained, which is slow, so a few are tried first."""
+    return passes_as(text[:_FIRST_RECORDS], kind) and passes_as(text, kind)
 
 
 def _is_whole(text: pa.Array, conventions: Conventions) -> bool:

@@ -1,6 +1,7 @@
 """Files that would give wrong rows if read naively, each beside an honest one that looks alike."""
 
 import datetime as dt
+import random
 from decimal import Decimal
 
 import pyarrow as pa
@@ -319,7 +320,6 @@ def test_a_cell_that_equals_its_columns_name_is_data(tmp_path):
         'A,1,"tall\nB,,ok\nC,3,27"\n',
         'A,1,"tall\nB,2\nC,3,27"\n',
         'A,1,"tall, red\n3M,2,ok\nC,3,27"\n',
-        'A, 1, "tall\nB, 2, ok\nC, 3, 27"\n',
     ],
 )
 def test_a_quote_that_swallows_records_stops_the_run(tmp_path, rows):
@@ -336,6 +336,29 @@ def test_text_of_several_lines_is_one_cell(tmp_path, note):
     quoted = note.replace('"', '""')
     result = shops(tmp_path, f'shop,sold,note\nA,1,"{quoted}"\nB,2,27"\n', layout=layout)
     assert result.column("note") == [note, '27"']
+
+
+def test_a_quote_swallows_records_that_have_spaces_after_their_commas(tmp_path):
+    with pytest.raises(JobError, match="line 2 opens a quote"):
+        shops(tmp_path, 'shop, sold, note\nA, 1, "tall\nB, 2, ok\nC, 3, 27"\n')
+
+
+def test_reviews_that_say_total_are_data_though_some_add_up_by_chance(tmp_path):
+    draw = random.Random(0)
+    titles = [
+        "fine",
+        "poor",
+        "total",
+        "total rubbish",
+        "it was a total waste",
+        "total 🙂",
+        "東京 total",
+    ]
+    rows = [
+        f"{draw.choice(titles)}{'!' * (n % 40 == 0) * (n // 40)},{draw.randrange(5)}\n"
+        for n in range(600)
+    ]
+    assert shops(tmp_path, "shop,stars\n" + "".join(rows)).rejects == []
 
 
 def test_verse_is_one_cell_though_its_lines_end_with_commas(tmp_path):
