@@ -34,7 +34,7 @@ SAMPLE_BYTES = 32 << 10
 _GOOD_FIT = 0.85
 _PROBED_LINES = 20
 _EXAMPLES_TRIED = 4
-_TRIED_EVERY = 4  # chunks
+_TRIED_EVERY = 12  # chunks
 _BETWEEN_RECORDS = b" \t\n,[]"
 
 Batch = tuple[pa.Array, Vector]
@@ -104,7 +104,7 @@ class JsonReader:
         for row in range(len(sample[1]))[:_EXAMPLES_TRIED]:
             example = sample[0][row : row + 1], sample[1][row : row + 1]
             records, binding = self.bind(Tokens(example[0]), example)
-            yield None if records.problems else fixed_stencil(binding)
+            yield None if records.problems else fixed_stencil(binding, example[0])
         yield flat_stencil(Tokens(sample[0]), self.source, self.form.extras or ())
 
     def _completed(self, cut: Records, places: Vector, batch: Batch) -> Records:

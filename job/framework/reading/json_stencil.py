@@ -107,13 +107,14 @@ class FixedStencil:
     def _columns(
         self, fields: Sequence[Field], prefix: str, found: Columns, offsets: Vector, length: int
     ) -> dict[str, pa.Array]:
-        columns = {}
+        columns, first_bytes = {}, self.example.tokens.first_bytes
         for member in (x for x in fields if prefix + x.name in self.example.located):
             path = prefix + member.name
-            if path in self.example.absent:
+            first = self.example.located[path][1][0]
+            if path in self.example.absent or not (first in found or opens(first_bytes[first])):
                 column = pa.nulls(length)
             elif not member.fields:
-                column = found[self.example.located[path][1][0]]
+                column = found[first]
             else:
                 count = offsets[-1] if member.repeated else length
                 inner = self._columns(member.fields, f"{path}.", found, offsets, count)
@@ -124,17 +125,18 @@ class FixedStencil:
         return columns
 
 
-def fixed_stencil(example: Binding) -> FixedStencil | None:
+def fixed_stencil(example: Binding, record: pa.Array) -> FixedStencil | None:
     """From one good record with at most one list of objects, which must have two or more."""
     tokens, text = example.tokens, example.tokens.text.tobytes()
     members: dict[int, Field] = {}
-    for member, found in (x for x in example.located.values() if (x[1] >= 0).any()):
-        # A null, or no objects, says nothing of what stands there otherwise.
-        is_null = (member.fields or member.repeated) and not opens(tokens.first_bytes[found]).all()
-        is_empty = member.fields and member.repeated and not len(tokens.children(found)[0])
-        if is_null or is_empty or members.setdefault(found[0], member) is not member:
-            return None
     values, lists = _values_and_lists(tokens, text)
+    for member, found in (x for x in example.located.values() if (x[1] >= 0).any()):
+        if (member.fields or member.repeated) and not opens(tokens.first_bytes[found[0]]):
+            values.pop(found[0], None)  # a null, which becomes part of the fixed text
+            continue
+        is_empty = member.fields and member.repeated and not len(tokens.children(found[:1])[0])
+        if is_empty or members.setdefault(found[0], member) is not member:
+            return None
     if example.met_strangers or len(lists) > 1 or any(len(items) < 2 for items in lists):
         return None
 
@@ -160,7 +162,12 @@ def fixed_stencil(example: Binding) -> FixedStencil | None:
     leads = [gap.lead for each in (before, item, after) for gap in each.gaps]
     if (lists and not item.gaps) or not all(x.rstrip().endswith(KEY_END) for x in leads):
         return None
-    return FixedStencil(before, item, text[first_end:second], after, example)
+    stencil = FixedStencil(before, item, text[first_end:second], after, example)
+    try:
+        stencil.cut(record, np.zeros(1))
+    except MostDiffer:  # its items differ, so what it lacks says nothing of those that fit
+        return None
+    return stencil
 
 
 def _values_and_lists(tokens: Tokens, text: bytes) -> tuple[dict[int, Span], list[Vector]]:

@@ -172,7 +172,7 @@ class _Rules:
             rule = x.type, x.minimum, x.maximum, written, columns[x.name].type
             alike.setdefault(rule, []).append(x)
         count, converted = _VALUES_AT_ONCE // max(length, 1), dict[str, tuple[pa.Array, Problems]]()
-        for members in alike.values() if count > 1 else ():
+        for members in (x for x in alike.values() if min(count, len(x)) > 1):
             for some in (members[at : at + count] for at in range(0, len(members), count)):
                 values = pa.concat_arrays([columns[x.name] for x in some])
                 typed, found = convert(some[0], values, self.conventions)

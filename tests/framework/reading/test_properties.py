@@ -256,7 +256,8 @@ TAGGED = Layout(
 
 def regular_records(draw):
     separators = draw.choice([(",", ":"), (", ", ": ")])
-    has_squads = draw.random() < 0.8
+    has_squads, uneven = draw.random() < 0.8, draw.randrange(10)
+    nulls, nulled = draw.choice([0, 0, 0.9]), draw.choice(["scorers", "tags"])
     for number in range(60):
         squad = [
             player(f"P{n}é", draw.randrange(300), first=draw.choice([None, 'F"']))
@@ -267,6 +268,10 @@ def regular_records(draw):
         record["unread"] = [1] * (number % 2)
         if not has_squads:
             del record["scorers"], record["x"]
+        if draw.random() < nulls:
+            record[nulled] = None
+        if number % 8 == uneven:
+            del draw.choice(squad)["games"]
         if draw.random() < 0.2:
             target = draw.choice([record, *squad])
             target[draw.choice([*target, "GOALS"])] = "ODD"
