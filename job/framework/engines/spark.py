@@ -23,9 +23,11 @@ _EVERYWHERE = SQL_SEMANTICS | {
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
     "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
-    # With it, Spark 3.5 gives null for a correlated count of rows that it sees cannot exist.
-    "spark.sql.optimizer.excludedRules": (
-        "org.apache.spark.sql.catalyst.optimizer.PropagateEmptyRelation"
+    # With these, Spark 3.5 gives null for a correlated count of rows that it sees cannot exist,
+    # and drops the sort of a limit whose rows go on to a correlated subquery.
+    "spark.sql.optimizer.excludedRules": ",".join(
+        f"org.apache.spark.sql.catalyst.optimizer.{rule}"
+        for rule in ("PropagateEmptyRelation", "PushProjectionThroughLimit")
     ),
 }
 _FROM_A_LAPTOP = {

@@ -141,6 +141,7 @@ SELECT who, t FROM (SELECT who, explode(array(2, 1)) t FROM (SELECT DISTINCT who
 SELECT who, count(*) n FROM (SELECT who, explode(array(2, 1)) t FROM (SELECT DISTINCT who FROM orders)) GROUP BY who, t
 SELECT id, (SELECT count(*) FROM people p WHERE p.who = o.who AND 1 = 0) a FROM orders o
 SELECT id, (SELECT count(*) FROM (SELECT who, max(x) FROM people GROUP BY who) p WHERE p.who = o.who) a FROM orders o
+SELECT id, (SELECT max(x) FROM people p WHERE p.who = o.who) a FROM (SELECT * FROM orders ORDER BY id DESC LIMIT 3) o
 SELECT who FROM people WHERE who + 100 NOT IN (SELECT who FROM orders)
 SELECT who, kind, count(*) n FROM orders WHERE who = 1 GROUP BY ROLLUP (who, kind) ORDER BY who, kind
 SELECT who, kind, sum(n) n FROM (SELECT who, kind, count(*) n FROM orders GROUP BY who, kind ORDER BY who LIMIT 99) GROUP BY CUBE (who, kind)

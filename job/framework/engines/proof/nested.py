@@ -17,10 +17,7 @@ CONTAINS = "CASE WHEN {1} IS NOT NULL THEN exists({0}, x -> x = {1}) END"
 FLATTEN = "CASE WHEN NOT exists({0}, x -> x IS NULL) THEN flatten({0}) END"
 APPEND = "CASE WHEN {0} IS NOT NULL THEN concat({0}, array({1})) END"
 DAYS = "transform(sequence(unix_date({0}), unix_date({1})), x -> date_from_unix_date(x))"
-
-
-def days_apart(_: Value, __: Value, step: Value) -> str:
-    return DAYS.replace("({1})", f"({{1}}), {step.constant // 86_400_000_000}")
+DAYS_APART = DAYS.replace("({1})", "({1}), CAST({2} DIV 86400000000L AS INT)")
 
 
 def member(record: Value, name: Value) -> Value:

@@ -211,7 +211,7 @@ COLLECTIONS = [
     Rule("array_append", "keys, item -> first", nested.APPEND),
     Rule("sequence", "U:integer, U:integer -> [first]"),
     Rule("sequence", "day, day -> [first]", nested.DAYS),
-    Rule("sequence", "day, day, days -> [first]", nested.days_apart),
+    Rule("sequence", "day, day, days -> [first]", nested.DAYS_APART),
     Rule("array_remove", "keys, item -> first"),
     *each_of(Rule("array_max array_min", "keys -> item")),
     *each_of(Rule("array_distinct array_sort", "keys -> first")),
