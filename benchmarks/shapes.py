@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 
 from benchmarks.generate import made
+from benchmarks.project.tables import SENSORS
 
 _SAMPLE_ROWS = 20_000
 # `n` numbers the rows, and draw(k) is the row's k-th random number.
@@ -26,6 +27,11 @@ _ORDERS = {
     "price: (draw(n, 30 + k) % 100000 / 100)::DECIMAL(12, 2)} FOR k IN range(1 + draw(n, 4) % 5)]",
     "tags": "['gift', 'express', 'repeat'][: draw(n, 5) % 4]",
 }
+_READINGS = {"id": _EVENTS["id"]} | {
+    sensor: f"if(draw(n * 999, {k}) % 10 > 0, draw(n * 777, {k}) % 100000 / 100, NULL)"
+    for k, sensor in enumerate(SENSORS)
+}
+_VALUES = {"events": _EVENTS, "orders": _ORDERS, "readings": _READINGS}
 _NUMERIC = "DECIMAL(38, 9)"
 _TYPES = {
     "events": dict(
@@ -38,6 +44,7 @@ _TYPES = {
         "lines": f"STRUCT(sku VARCHAR, quantity BIGINT, price {_NUMERIC})[]",
         "tags": "VARCHAR[]",
     },
+    "readings": {"id": "BIGINT"} | dict.fromkeys(SENSORS, "DOUBLE"),
 }
 _LINES = "FORMAT csv, HEADER false, QUOTE '', DELIMITER '\x01'"
 
@@ -85,7 +92,7 @@ class Shape:
         return f"SELECT {', '.join(values)} FROM {reader}"
 
     def _write(self, path: Path, rows: int) -> None:
-        plain = _EVENTS if self.table == "events" else _ORDERS
+        plain = _VALUES[self.table]
         typed = ", ".join(f"{value} AS {name}" for name, value in plain.items())
         spelled = self.line or ", ".join(f"{self.spelled.get(x, x)} AS {x}" for x in plain)
         how = _LINES if self.line else self.writer or f"FORMAT {self.ending.split('.')[0]}"
@@ -118,6 +125,8 @@ _SPARSE = (
     f"'{{' || if(draw(n, 50) % 2 = 0, concat_ws(',', {_members('id')}, {_SOMETIMES}), "
     f"concat_ws(',', {_SOMETIMES}, {_members('id')})) || '}}'"
 )
+_WORDS = "['the', 'total', 'was', 'fine,', 'café', '\"good\"', 'it’s', 'delivery', 'late', '🙂']"
+_PROSE = f"array_to_string([{_WORDS}[1 + draw(n, 7 + k) % 10] FOR k IN range(3 + n % 50)], ' ')"
 _JSON = "FORMAT json"
 _BAD = {"amount": "if(draw(n, 60) % 100 = 0, 'x' || n, amount::VARCHAR)"}
 _ANY_REJECTS = ["--max-rejects", "1000000000"]
@@ -156,12 +165,26 @@ ORDINARY = {
         },
         writer="FORCE_QUOTE *",
     ),
+    "csv-prose": Shape("csv", {"name": _PROSE}),
+    "csv-na": Shape(
+        "csv",
+        {x: f"if(draw(n, {61 + k}) % 5 > 0, {x}, NULL)" for k, x in enumerate(["score", "amount"])},
+        writer="NULLSTR 'NA'",
+        reader=", nullstr = 'NA'",
+    ),
+    "csv-wide": Shape("csv", table="readings"),
     "csv-gzip": Shape("csv.gz"),
     "csv-10000-files": Shape("csv", files=10_000),
     "json": Shape("jsonl", writer=_JSON),
     "json-sparse": Shape("jsonl", line=_SPARSE),
     "json-array": Shape("json", writer="FORMAT json, ARRAY true"),
     "json-nested": Shape("jsonl", writer=_JSON, table="orders"),
+    "json-irregular": Shape(
+        "jsonl",
+        {"customer": "if(draw(n, 61) % 3 > 0, customer, NULL)", "lines": "lines[: n % 4]"},
+        writer=_JSON,
+        table="orders",
+    ),
     "parquet": Shape("parquet"),
     "parquet-doubles": Shape("parquet", {"amount": "amount::DOUBLE"}),
 }

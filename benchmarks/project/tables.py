@@ -30,3 +30,10 @@ ORDERS = Table(
         column("tags", "STRING", mode="REPEATED"),
     ],
 )
+SENSORS = [f"sensor_{number}" for number in range(300)]
+READINGS = Table(
+    name="readings",
+    description="Hundreds of columns.",
+    write=Merge(key=["id"]),
+    columns=[column("id", "INTEGER", mode="REQUIRED"), *(column(x, "FLOAT") for x in SENSORS)],
+)

@@ -1,0 +1,4 @@
+from benchmarks.project.tables import READINGS
+from job.pipeline import Pipeline
+
+PIPELINE = Pipeline(table=READINGS)
