@@ -56,6 +56,16 @@ def test_every_type_is_read_back_from_the_file(engine, file, tmp_path):
     assert read(engine, warehouse_at(file, None), EVERY_TYPE, tmp_path) == WITH_TEXT_MOMENTS
 
 
+def test_a_zero_keeps_its_sign_in_the_copy(embedded, tmp_path):
+    zeros = table("zeros", Snapshot(), "x FLOAT")
+    with duckdb.connect(path := str(tmp_path / "w.duckdb")) as database:
+        values = "['-0.0', '0.0', '1'][1 + range % 3]::DOUBLE"
+        database.execute(f"CREATE TABLE zeros AS SELECT {values} AS x FROM range(300)")
+    (warehouse := warehouse_at(path, None)).holdings([zeros])
+    rows = warehouse.read(embedded, {"zeros": ["x"]}, str(tmp_path))["zeros"].collect()
+    assert sorted(repr(row.x) for row in rows) == ["-0.0"] * 100 + ["0.0"] * 100 + ["1.0"] * 100
+
+
 @pytest.mark.cloud
 def test_every_type_is_read_back_through_the_storage_api(embedded, bigquery, tmp_path):
     table_id = bigquery.deploy(EVERY_TYPE)

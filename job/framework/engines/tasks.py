@@ -81,6 +81,12 @@ def stop_if_unwanted() -> None:
         raise CancelledError
 
 
+def shares_of(items: Sequence[Item]) -> list[Sequence[Item]]:
+    """Sail runs all partitions at once, so more of them than cores would only cost memory."""
+    count = min(local_cores(), len(items))
+    return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
+
+
 def frame_of(
     spark: SparkSession,
     items: Sequence[Item],

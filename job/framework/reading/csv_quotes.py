@@ -124,14 +124,22 @@ class Quoting:
         fits = pc.count_substring(joined, self.syntax.separator).to_numpy() >= self.width - 1
         if not fits.any():
             return
-        pattern, has_figures = _record_pattern(self.header)
-        fits &= lines_match(joined, pattern)
-        records = np.add.reduceat(fits, firsts, dtype=int)
-        filled = np.add.reduceat(~flags(pc.ascii_is_space(joined)), firsts, dtype=int)
-        if has_figures:
-            swallows = 2 * records > filled
-        else:  # two lines of two words each may as well be an address
-            swallows = (records == filled) & (np.maximum(records, self.width) > 2)
+        with_figures, with_any = _record_patterns(self.header)
+        records, rows, filled = (
+            np.add.reduceat(each, firsts, dtype=int)
+            for each in (
+                fits & lines_match(joined, with_figures),
+                fits & lines_match(joined, with_any),
+                ~flags(pc.ascii_is_space(joined)),
+            )
+        )
+        # Two lines, or lines of two words each, may as well be an address.
+        if with_figures == with_any:
+            swallows = (rows == filled) & (np.maximum(rows, self.width) > 2)
+        else:
+            swallows = (2 * records > filled) | (
+                (rows == filled) & (np.minimum(rows, self.width) > 2)
+            )
         for row in np.flatnonzero(swallows)[:1].tolist():
             raise MisleadingLine(
                 lines_before + int(starts[row]) + 1,
@@ -140,20 +148,22 @@ class Quoting:
             )
 
 
-def _record_pattern(header: CsvHeader) -> tuple[str, bool]:
-    """Of a line that is like the file's first rows, and whether they always have some figure."""
+def _record_patterns(header: CsvHeader) -> list[str]:
+    """Of a line that has figures where the file's first rows do, and of one with any cells."""
     mark, width = header.syntax.separator, len(header.names)
     rows = [row for row in header.first_rows if len(row) >= width]
     # Prose has a space after its commas, and records seldom do.
-    is_padded = any(row[1].startswith(" ") for row in [header.names, *rows])
+    is_padded = any(cell.startswith(" ") for row in [header.names, *rows] for cell in row[1:])
     cell = f'(?:"{header.syntax.quoted_character}*"|[^ \n{mark}][^\n{mark}]*|)'
     figure = rf'(?:"\W*\d[\d\WTZ]*"|[^\w \n{mark}]*\d(?:[^A-Za-z\n{mark}]|[TZ])*)'
     cells = [
         figure if rows and all(is_figure(row[at]) for row in rows) else cell
         for at in range(min(width, _COLUMNS_COMPARED))
     ]
-    end = f"[{mark}]" if width > _COLUMNS_COMPARED else "\n"
-    return "^" + f"[{mark}]{' *' * is_padded}".join(cells) + end, figure in cells
+    blank_cells = min(max(header.usual_cells - width, 0), _COLUMNS_COMPARED)
+    end = f"[{mark}]" if width > _COLUMNS_COMPARED else f"[{mark}]{{0,{blank_cells}}}\n"
+    between = f"[{mark}]{' *' * is_padded}"
+    return [f"^{between.join(each)}{end}" for each in (cells, [cell] * len(cells))]
 
 
 def lines_match(text: pa.Array, pattern: str) -> Vector:

@@ -134,8 +134,8 @@ def fixed_stencil(example: Binding, record: pa.Array) -> FixedStencil | None:
         if (member.fields or member.repeated) and not opens(tokens.first_bytes[found[0]]):
             values.pop(found[0], None)  # a null, which becomes part of the fixed text
             continue
-        is_empty = member.fields and member.repeated and not len(tokens.children(found[:1])[0])
-        if is_empty or members.setdefault(found[0], member) is not member:
+        lacks_objects = member.fields and found[0] in values  # as in [] and [null]
+        if lacks_objects or members.setdefault(found[0], member) is not member:
             return None
     if example.met_strangers or len(lists) > 1 or any(len(items) < 2 for items in lists):
         return None

@@ -53,6 +53,7 @@ _LAST_ROWS = 10_000
 _NUMBERS = ("int", "uint", "float", "double", "decimal")
 # The odds against chance that a last row with no label needs, by whether it has a name of its own.
 _ODDS_IF_NAMELESS, _ODDS_IF_NAMED = 15, 200
+_NO_CHANCE = 100
 
 ReadColumns = Callable[[], list[pa.Array]]
 
@@ -195,7 +196,11 @@ def _labelled_totals(rows: _Rows, labelled: Vector, running: Vector, is_last: Ve
     # The rows of one label are all totals, or all data.
     kinds = labels.dictionary_encode().indices.to_numpy()
     is_total = 2 * np.bincount(kinds, found) > np.bincount(kinds)
-    return np.asarray(is_total[kinds])
+    # But below all data, a sum that is no chance speaks for itself, and so do groups that make it.
+    is_grand = bare & is_last & (np.maximum(_odds(own, data), _odds(own, all_others)) >= _NO_CHANCE)
+    at_the_foot = (above[:, -1] == data[-1]) & ~is_grand
+    are_groups = at_the_foot.sum() > 1 and _odds(own[at_the_foot].sum(axis=0), data) >= _NO_CHANCE
+    return np.asarray(is_total[kinds] | is_grand | (at_the_foot & are_groups))
 
 
 def _is_footer(rows: _Rows, own: Vector, sums: Vector) -> bool:
@@ -263,7 +268,8 @@ def _single_values(columns: list[pa.Array]) -> Iterator[pa.Array]:
 def _odds_needed(columns: list[pa.Array], counted: Vector, last: int, values: Vector) -> float:
     """With no label, a total shows by a cell that is blank in the last row alone."""
     blank = np.array([_blank(each[last : last + 1])[0] for each in columns])
-    if not any(_blank(columns[at])[counted].sum() == 1 for at in np.flatnonzero(blank)):
+    gaps = (columns[at] for at in np.flatnonzero(blank))
+    if not any(_blank(x)[counted].sum() == 1 and not _blank(x).all() for x in gaps):
         return np.inf
     words = (columns[at] for at in np.flatnonzero(np.isnan(values) & ~blank))
     has_a_name = any(pc.index(each, each[last]).as_py() == last for each in words)

@@ -253,7 +253,8 @@ def _within_bounds(member: Field, typed: pa.Array) -> pa.Array:
     for bound, beyond in ((member.minimum, pc.less), (member.maximum, pc.greater)):
         if bound is not None:
             outside = beyond(typed, pa.scalar(bound).cast(typed.type, safe=False))
-            typed = only(typed, ~flags(outside)) if outside.true_count else typed
+            # `true_count` would crash Dataproc's Arrow.
+            typed = only(typed, ~flags(outside)) if pc.any(outside).as_py() else typed
     return typed
 
 

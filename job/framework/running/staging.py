@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
@@ -21,16 +22,16 @@ from job.framework.engines.parquet import (
     write_parquet,
     write_table,
 )
-from job.framework.engines.tasks import frame_of, local_cores
+from job.framework.engines.tasks import frame_of, shares_of
 from job.framework.errors import JobError
 from job.framework.options import RunOptions
-from job.framework.plans.contract import no_records
+from job.framework.plans.contract import no_records, shaped
 from job.framework.plans.transform import Transform
 from job.framework.progress import Progress
 from job.framework.reading import plan
 from job.framework.reading.accepted import JudgedInput, read_input
 from job.framework.reading.rejects import save_rejects
-from job.framework.running.slices import shaped_in_slices
+from job.framework.running import slices
 from job.framework.schemas import arrow_schema, spark_schema
 from job.framework.summary import Absence, Counts
 from job.framework.terminal import counted
@@ -109,21 +110,28 @@ def _frame(spark: SparkSession, judged: JudgedInput, scratch: str) -> DataFrame:
         return no_records(spark, layout)
     schema = spark_schema(layout.fields)
     schema = schema.add(POSITION, T.LongType()) if layout.shape else schema
-    if files[0].endswith(ARROW):
-        # Sail runs all partitions at once, so more of them than cores would only cost memory.
-        shares = np.array_split(files, min(local_cores(), len(files)))
-        records = frame_of(spark, [each.tolist() for each in shares], _batches, schema)
-    else:
+    count = math.ceil(judged.counts.accepted / slices.RECORDS_IN_A_SLICE)
+    if not files[0].endswith(ARROW):
         records = read_parquet(spark, files, schema)
-    if not layout.shape:
-        return records
-    folder = storage.join(scratch, f"slices-{judged.plan.name}")
-    return shaped_in_slices(layout, records, judged.counts.accepted, folder)
+    elif layout.shape and layout.shape_by and count > 1:
+        records = frame_of(spark, shares_of(files), _used_up, schema)
+        folder = storage.join(scratch, f"slices-{judged.plan.name}")
+        return slices.shaped_in_slices(layout, records, count, folder)
+    else:
+        records = frame_of(spark, shares_of(files), _batches, schema)
+    return shaped(layout, records) if layout.shape else records
 
 
 def _batches(files: Sequence[str]) -> Iterator[pa.RecordBatch]:
     for file in files:
         yield from read_table(file).to_batches()
+
+
+def _used_up(files: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """Each file makes room for its slices."""
+    for file in files:
+        yield from _batches([file])
+        Path(file).unlink()
 
 
 def _judge_rejects(

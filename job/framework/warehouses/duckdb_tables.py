@@ -20,7 +20,8 @@ from job.framework.warehouses.base import Columns, require_readable, save_copy
 from job.framework.warehouses.copies import Copies, Copy
 
 _BATCH_ROWS = 500_000
-_QUICKLY = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 4000, WRITE_BLOOM_FILTER false"
+_DICTIONARY_ENTRIES = 4000
+_QUICKLY = "COMPRESSION uncompressed, WRITE_BLOOM_FILTER false"
 
 
 class DuckDbTables:
@@ -60,6 +61,9 @@ class DuckDbTables:
 def _copy(database: Database, table: str, names: Sequence[str], file: str, for_sail: bool) -> None:
     query = f"SELECT {', '.join(map(quoted, names))} FROM {quoted(table)}"
     if for_sail:  # twice as fast, but Spark rejects the padding of DuckDB's short pages
-        database.execute(f"COPY ({query}) TO {literal(file)} ({_QUICKLY})")
+        # A dictionary would take 0.0 and -0.0 for one value.
+        entries = 0 if "DOUBLE" in str(database.sql(query).types) else _DICTIONARY_ENTRIES
+        how = f"{_QUICKLY}, DICTIONARY_SIZE_LIMIT {entries}"
+        database.execute(f"COPY ({query}) TO {literal(file)} ({how})")
     else:
         save_copy(database.execute(query).to_arrow_reader(_BATCH_ROWS), file)

@@ -8,7 +8,7 @@ from job.framework.errors import JobError
 from job.framework.reading import chunks
 from job.pipeline import Field, Layout
 from tests.framework.reading.reader import read
-from tests.framework.running import player, team, write
+from tests.framework.running import player, team, write, write_lines
 
 TEAMS = [
     team('A {"}\\', player("Ødegaard", 8, 10, 35, "Martin"), player("Rice", 7), score=-3),
@@ -215,6 +215,15 @@ def test_an_unknown_key_stands_in_for_an_absent_one_by_its_name_or_its_value(
     records = [{"shop": "A", "sold": 5}, {"shop": "B"} | earlier, {"shop": "C", key: value}]
     result = read(SALES, write(tmp_path / "s.jsonl", "\n".join(map(json.dumps, records))))
     assert [line for line, *_ in result.rejects] == [3] * is_bad
+
+
+def test_a_null_in_a_list_of_records_is_bad_however_usual(tmp_path):
+    item = [Field("sku", "STRING")]
+    layout = Layout(fields=[Field(x, "RECORD", repeated=True, fields=item) for x in ("a", "b")])
+    good = {"a": [{"sku": "x"}, {"sku": "y"}], "b": [{"sku": "z"}]}
+    path = write_lines(tmp_path / "t.jsonl", [good, *[good | {"b": [None]}] * 9] * 1000)
+    result = read(layout, path, "--max-rejects=9000")
+    assert (result.records, len(result.rejects)) == ([good] * 1000, 9000)
 
 
 def test_escapes_are_read_beside_a_nul_and_a_bad_one(tmp_path):

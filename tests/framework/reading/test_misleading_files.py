@@ -56,6 +56,9 @@ def shops(tmp_path, text, *options, layout=SHOPS, **how):
         ("A,x\nB,y\nTotal,2\n", [4]),
         ("A,x\nB,y\nTotal,\n", [4]),
         ("A,12\nB,14\nC,9\nAvg,11.7\n", [5]),
+        ("Shell,10.25\nTotal,20.10\nBP,31.17\nEni,5.55\nTotal,67.07\n", [6]),
+        ("A,10.25\nB,20.10\nC,31.17\nD,5.55\nTotal EUR,41.42\nTotal USD,25.65\n", [6, 7]),
+        ("A,10.25\nB,20.10\nC,31.17\nD,5.55\nTotal,41.42\nTotal,25.65\nTotal,67.07\n", [6, 7, 8]),
     ],
 )
 def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, rows, lines):
@@ -75,6 +78,7 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "id,shop\n1,Shell\n2,Esso\n3,Total\n",
         "shop,total\nShell,3\nTotal,3\nEsso,1\nTotal,5\nBP,2\nTotal,9\n",
         "shop\nShell\nTotal\n",
+        "shop,country,note\nShell,UK,\nBP,UK,\nEni,IT,\nTotal,FR,\n",
         "shop,sold\nA,0.002\nB,0.004\nC,0.001\n,0.003\n",
         "shop,sold\nAda,1\nSuma,1\nBo,3\n",
         "shop,sold\nSoap,1\nBrush,1\nTotal Care,2\nFloss,5\n",
@@ -320,6 +324,7 @@ def test_a_cell_that_equals_its_columns_name_is_data(tmp_path):
         'A,1,"tall\nB,,ok\nC,3,27"\n',
         'A,1,"tall\nB,2\nC,3,27"\n',
         'A,1,"tall, red\n3M,2,ok\nC,3,27"\n',
+        'A,NA,"tall\nB,,ok\nC,NA,27"\n',
     ],
 )
 def test_a_quote_that_swallows_records_stops_the_run(tmp_path, rows):
