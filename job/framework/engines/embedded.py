@@ -23,6 +23,8 @@ def embedded_session(*, verbose: bool = False) -> Iterator[SparkSession]:
     # A rewritten plan is deep. Only the pages that a thread touches take memory.
     os.environ.setdefault("SAIL_RUNTIME__STACK_SIZE", str(256 << 20))
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    # Its allocator would hold freed memory for a second, which can come to a gigabyte.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "25")
     # Imported here, because Dataproc has no Sail.
     from pysail.spark import SparkConnectServer
 

@@ -1,7 +1,7 @@
 """Shaping a large input a slice at a time, because the embedded engine groups only in memory."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,40 +11,53 @@ from pyspark.sql import functions as F
 
 from job.framework import storage
 from job.framework.engines.exchange import receive, send
-from job.framework.engines.parquet import read_parquet, write_parquet
+from job.framework.engines.parquet import ARROW, write_table
 from job.framework.engines.tasks import frame_of, shares_of
-from job.framework.plans.contract import no_records, shaped
+from job.framework.plans.contract import shaped
 from job.pipeline import Layout
 
 RECORDS_IN_A_SLICE = 1_000_000
 
 _SLICE = "_slice"
-_BYTES_SENT_AT_ONCE = 64 << 20
+_BYTES_SENT_AT_ONCE = 32 << 20
 
 
-def shaped_in_slices(layout: Layout, records: DataFrame, slices: int, folder: str) -> DataFrame:
-    """Goes through `records` once. Sail's own partitioned writer would hold 20 MB a slice."""
+def shaped_in_slices(layout: Layout, records: DataFrame, slices: int, folder: str) -> list[str]:
+    """The files of the shaped rows. It goes through `records` once.
+
+    Sail's own writers and readers would hold more memory the more slices there are.
+    """
     spark, unshaped, files = records.sparkSession, storage.join(folder, "records"), []
     numbered = records.withColumn(_SLICE, F.abs(F.hash(F.expr(str(layout.shape_by))) % slices))
-    sent = numbered.mapInArrow(partial(_send_by_slice, unshaped, slices), "sender string")
-    shares = shares_of([row.sender for row in sent.collect()])
+    shares = shares_of(_saved(numbered, partial(_send_by_slice, unshaped, slices)))
     for number in range(slices):
         some = frame_of(spark, shares, partial(_received, unshaped, number), records.schema)
-        files += write_parquet(shaped(layout, some), storage.join(folder, str(number)))
+        files += _saved(shaped(layout, some), partial(_write, folder))
     storage.delete_folder(unshaped)
-    empty = no_records(spark, layout)
-    return read_parquet(spark, files, empty.schema) if files else empty
+    return files
 
 
-def _send_by_slice(
-    folder: str, slices: int, batches: Iterable[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    for table in _gathered(batches):
-        numbers, sender = table[_SLICE].to_numpy(), uuid.uuid4().hex
-        order = np.argsort(numbers.astype(np.min_scalar_type(slices)), kind="stable")
-        counts = np.bincount(numbers, minlength=slices)
-        send(folder, sender, table.drop_columns([_SLICE]).take(order), counts)
-        yield pa.RecordBatch.from_pydict({"sender": [sender]})
+def _saved(rows: DataFrame, save: Callable[[pa.Table, str], str]) -> list[str]:
+    """What `save` answers for each part of them, which it is given with a name of its own."""
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for table in _gathered(batches):
+            yield pa.RecordBatch.from_pydict({"saved": [save(table, uuid.uuid4().hex)]})
+
+    return [row.saved for row in rows.mapInArrow(run, "saved string").collect()]
+
+
+def _send_by_slice(folder: str, slices: int, table: pa.Table, name: str) -> str:
+    numbers = table[_SLICE].to_numpy()
+    order = np.argsort(numbers.astype(np.min_scalar_type(slices)), kind="stable")
+    counts = np.bincount(numbers, minlength=slices)
+    send(folder, name, table.drop_columns([_SLICE]).take(order), counts)
+    return name
+
+
+def _write(folder: str, table: pa.Table, name: str) -> str:
+    write_table(table, path := storage.join(folder, name + ARROW))
+    return path
 
 
 def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

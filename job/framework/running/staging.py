@@ -116,7 +116,9 @@ def _frame(spark: SparkSession, judged: JudgedInput, scratch: str) -> DataFrame:
     elif layout.shape and layout.shape_by and count > 1:
         records = frame_of(spark, shares_of(files), _used_up, schema)
         folder = storage.join(scratch, f"slices-{judged.plan.name}")
-        return slices.shaped_in_slices(layout, records, count, folder)
+        files = slices.shaped_in_slices(layout, records, count, folder)
+        empty = no_records(spark, layout)
+        return frame_of(spark, shares_of(files), _batches, empty.schema) if files else empty
     else:
         records = frame_of(spark, shares_of(files), _batches, schema)
     return shaped(layout, records) if layout.shape else records
