@@ -24,6 +24,10 @@ _COUNTS = (pa.int64(), pa.date32(), pa.timestamp("us", "UTC"))
 _BATCH_ROWS = 65_536
 _ROW_GROUP_ROWS = 262_144
 _DICTIONARY_BYTES = 16 << 10  # so few that trying one costs nothing
+# Spark would skip a NaN, which Arrow's bounds leave out, and a zero of the other sign.
+_SKIP_NO_ROWS = {
+    f"parquet.filter.{by}.enabled": "false" for by in ("stats", "dictionary", "columnindex")
+}
 
 
 def write_parquet(frame: DataFrame, folder: str) -> list[str]:
@@ -47,7 +51,7 @@ def read_parquet(
             drop_misleading_statistics(path)
         return reader.parquet(*map(_url, files))
     escaped = (re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", path) for path in files)
-    return reader.option("datetimeRebaseMode", "CORRECTED").parquet(*escaped)
+    return reader.options(datetimeRebaseMode="CORRECTED", **_SKIP_NO_ROWS).parquet(*escaped)
 
 
 def _url(path: str) -> str:

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import functions as F
 
-from job.framework.engines.parquet import read_parquet
+from job.framework.engines.parquet import read_parquet, write_table
 from job.framework.engines.statistics import drop_misleading_statistics
 from tests.framework.engines.differential import connect_mode, on_sail, sail_answer
 
@@ -61,3 +61,11 @@ def test_a_row_group_of_nulls_is_no_reason_to_write_a_file_again(tmp_path):
     before = path.read_bytes()
     drop_misleading_statistics(str(path))
     assert path.read_bytes() == before
+
+
+@pytest.mark.spark
+@pytest.mark.slow
+@pytest.mark.parametrize(("odd", "condition"), [(float("nan"), "x > 3"), (-0.0, "x = 0")])
+def test_sparks_filter_finds_a_nan_and_a_negative_zero(jvm, tmp_path, odd, condition):
+    write_table(pa.table({"x": [1.0, odd, 2.0]}), path := str(tmp_path / "rows.parquet"))
+    assert read_parquet(jvm, [path]).where(condition).count() == 1
