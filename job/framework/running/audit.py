@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
-from infra.model import Column, Merge, Table
+from infra.model import Column, Merge
 from job.framework import storage
 from job.framework.arrow_text import Vector
 from job.framework.engines.parquet import PARQUET_RATIO, read_batches, rows_and_nulls
@@ -43,7 +43,10 @@ def audit(
     search = KeySearch.sized(storage.join(scratch, "audit"), size * PARQUET_RATIO)
     # Reading has settled the keys of a plain load, though not by the day.
     key = rule if isinstance(rule, Merge) and (pipeline.transform or rule.per_day) else None
-    inspect = partial(_inspect, pipeline.table, key, list(pipeline.count_nulls), search)
+    # It has also refused every list that holds a null.
+    modes = {"REQUIRED", "REPEATED"} if pipeline.transform else {"REQUIRED"}
+    guarded = [column for column in pipeline.table.columns if _has_mode(column, modes)]
+    inspect = partial(_inspect, guarded, key, list(pipeline.count_nulls), search)
     found = workers.run_each(list(enumerate(parts)), inspect)
     forbidden = sum((each.forbidden for each in found), Counter[str]())
     problems = [f"{path} {counted(count, 'null')}" for path, count in forbidden.items()]
@@ -72,11 +75,15 @@ class _Findings:
 
 
 def _inspect(
-    table: Table, key: Merge | None, counted: list[str], search: KeySearch, part: tuple[int, str]
+    guarded: list[Column],
+    key: Merge | None,
+    counted: list[str],
+    search: KeySearch,
+    part: tuple[int, str],
 ) -> _Findings:
     rows, nulls = rows_and_nulls(part[1])
     found = _Findings(rows, nulls=Counter(nulls))
-    guarded = [x for x in table.columns if _forbids_nulls(x) and nulls.get(x.name) != 0]
+    guarded = [column for column in guarded if nulls.get(column.name) != 0]
     counted = [name for name in counted if name not in nulls]
     names = {*(column.name for column in guarded), *counted, *(key.columns if key else ())}
     hashes: list[Vector] = []
@@ -101,8 +108,8 @@ def _key_columns(rule: Merge, batch: pa.RecordBatch) -> list[pa.Array]:
     return columns
 
 
-def _forbids_nulls(column: Column) -> bool:
-    return column.mode != "NULLABLE" or any(map(_forbids_nulls, column.fields))
+def _has_mode(column: Column, modes: set[str]) -> bool:
+    return column.mode in modes or any(_has_mode(each, modes) for each in column.fields)
 
 
 def _forbidden_nulls(column: Column, values: pa.Array, prefix: str) -> Iterator[tuple[str, int]]:
