@@ -220,12 +220,23 @@ def _odds(own: Vector, sums: Vector, one_in: int = 3) -> Vector:
     own, sums = own[..., :-1], sums[..., :-1]
     compared = ~np.isnan(own) & (np.abs(sums) > 1e-9)
     whole = (own == np.rint(own)) & (sums == np.rint(sums))
-    rounding = np.clip(0.011, np.abs(sums) * 1e-4, np.abs(sums) * 0.02)  # a cent, within reason
-    equal = compared & (np.abs(own - sums) <= rounding * ~whole)
+    equal = compared & (np.abs(own - sums) <= _rounding(sums) * ~whole)
     # Small numbers and round ones meet most easily.
     each = np.where(whole, np.minimum(np.abs(sums), np.where(sums % 10, 100, 20)), 100)
     enough = equal.any(axis=-1) & (one_in * equal.sum(axis=-1) >= compared.sum(axis=-1))
     return np.asarray(enough * np.sort(np.where(equal, each, 1))[..., -_FEW:].prod(axis=-1))
+
+
+def _rounding(sums: Vector) -> Vector:
+    """A cent, within reason."""
+    return np.asarray(np.clip(0.011, np.abs(sums) * 1e-4, np.abs(sums) * 0.02))
+
+
+def _nonzero(values: Vector) -> Vector:
+    """How many each column has that rounding would not hide beside its second largest."""
+    sizes = np.abs(values)
+    second = np.partition(sizes, -2)[:, -2:-1] if sizes.shape[1] > 1 else sizes
+    return np.asarray((sizes > _rounding(second)).sum(axis=1))
 
 
 def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
@@ -251,7 +262,7 @@ def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
     starts = np.flatnonzero(apart | np.append(True, apart[:-1]))
     filled = np.nan_to_num(values)
     sums = np.where(apart[starts], values[:, starts], np.add.reduceat(filled, starts, axis=1))
-    nonzero = np.count_nonzero(filled * ~labelled, axis=1)
+    nonzero = _nonzero(filled * ~labelled)
     return _Rows(sums.T, list(labels[starts]), odds_needed[starts], nonzero, spoiled)
 
 

@@ -78,6 +78,7 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "id,shop\n1,Shell\n2,Esso\n3,Total\n",
         "shop,total\nShell,3\nTotal,3\nEsso,1\nTotal,5\nBP,2\nTotal,9\n",
         "shop\nShell\nTotal\n",
+        "shop,sold\nA,0.25\nB,9000.5\n,9000.5\n",
         "shop,country,note\nShell,UK,\nBP,UK,\nEni,IT,\nTotal,FR,\n",
         "shop,sold\nA,0.002\nB,0.004\nC,0.001\n,0.003\n",
         "shop,sold\nAda,1\nSuma,1\nBo,3\n",
