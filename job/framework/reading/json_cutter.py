@@ -8,29 +8,30 @@ the keys: a quote before a colon.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, cut, joined, matches, only, text_codes, text_offsets
+from job.framework.arrow_text import Vector, cut, matches, only, text_codes, text_offsets
 from job.framework.reading import json_values
-from job.framework.reading.json_records import Binding
-from job.framework.reading.json_tokens import END, NOWHERE, QUOTE, Tokens
+from job.framework.reading.json_tokens import LIST, QUOTE, outside_strings
 from job.framework.reading.names import Source
 from job.framework.reading.records import Records
 from job.pipeline import Field
 
 KEY_END = b'":'
 
+_BYTE_BY_BYTE = 4
 _INSIDE_QUOTES = r'^(?:[^"\\\x00-\x1f]|\\[^\x00-\x1f])*$'
 
 
 class Stencil(Protocol):
     def cut(self, texts: pa.Array, lines: Vector) -> tuple[Records, Vector]:
-        """Some records, and each text's place among those, if it fits. Raises MostDiffer."""
+        """A record for each text, which is right only where the text fits. Raises MostDiffer."""
 
 
 class MostDiffer(Exception):
@@ -53,11 +54,16 @@ class Cutter:
     owners: Callable[[], Vector] | None = None
     """The record of each thing that it cuts, unless that is one from each."""
 
-    def places(self, rows: Vector, count: int) -> Vector:
-        """For each of so many texts, of which its records were these rows."""
-        places = np.full(count, NOWHERE)
-        places[rows[self.fits]] = np.flatnonzero(self.fits)
-        return places
+    def within(self, holders: Callable[[], Vector]) -> Cutter:
+        """For other things, given which of this one's holds each."""
+        outer = self.owners
+        return replace(self, owners=cache(lambda: outer().take(holders()) if outer else holders()))
+
+    def records(self, things: Vector) -> Vector:
+        """Which records hold any of the marked things."""
+        if not self.owners:
+            return things
+        return np.bincount(self.owners()[things], minlength=len(self.fits)) > 0
 
     def require(self, sound: Vector) -> None:
         if not sound.all():
@@ -71,39 +77,49 @@ class Cutter:
             fits = self.fits.take(self.owners()) if self.owners else self.fits
             if not fits.any():
                 return pa.nulls(len(starts))
-            starts, ends = (np.where(fits, x, x[fits.argmax()]) for x in (starts, ends))
+            shortest = np.where(fits, ends - starts, len(self.text)).argmin()
+            starts, ends = (np.where(fits, x, x[shortest]) for x in (starts, ends))
         return (self._lists if is_list else self._values)(member, starts, ends)
 
-    def fixed(self, expected: bytes, ends: Vector, but: Vector | None = None) -> Vector:
-        """Requires this text before each of `ends`, and returns where it starts."""
-        if not expected:
-            return ends
-        starts, count = ends - len(expected), len(self.text) - len(expected) + 1
-        if but is not None:
-            starts[but] = 0
-        if count < 1:
-            raise MostDiffer
+    def has(self, expected: bytes, ends: Vector) -> Vector:
+        """Whether this text stands before each of `ends`."""
+        width, count = len(expected), len(self.text) - len(expected) + 1
+        if not (width and len(ends)) or count < 1:
+            return np.full(len(ends), not width)
+        starts, found = ends - width, np.ones(len(ends), bool)
         if starts.min() < 0 or starts.max() >= count:
-            self.require((starts >= 0) & (starts < count))
-            starts = starts.clip(0, count - 1)
+            found, starts = (starts >= 0) & (starts < count), starts.clip(0, count - 1)
+        if width <= _BYTE_BY_BYTE:
+            for place, code in enumerate(expected):
+                found &= self.text[place:].take(starts) == code
+            return found
         # Overlapping windows onto the text, one at each byte.
-        found: Vector = np.ndarray(count, f"V{len(expected)}", self.text, strides=[1])[starts]
-        if but is not None:
-            found[but] = np.void(expected)
-        codes, width = found.view(np.uint8), len(expected)
-        if found[0].tobytes() != expected or not (codes[width:] == codes[:-width]).all():
-            self.require(found == np.void(expected))
-        return starts
+        windows: Vector = np.ndarray(count, f"V{width}", self.text, strides=[1])[starts]
+        codes = windows.view(np.uint8)
+        if windows[0].tobytes() != expected or not (codes[width:] == codes[:-width]).all():
+            found &= windows == np.void(expected)
+        return found
+
+    def fixed(self, expected: bytes, ends: Vector) -> Vector:
+        """Requires this text before each of `ends`, and returns where it starts."""
+        self.require(self.has(expected, ends))
+        return ends - len(expected)
 
     def _lists(self, member: Field | None, starts: Vector, ends: Vector) -> pa.Array:
-        tokens = Tokens(joined(cut(self.text, starts, ends), "\n"))
-        self.require(tokens.first_bytes.take(tokens.sound_roots) != END)  # broken, or blank
-        if member is None:
-            return pa.nulls(len(starts))
-        binding = Binding(tokens, tokens.roots, self.source, frozenset(), False)
-        column, problems = binding.column(member, tokens.sound_roots, "")
-        self.require(~np.isin(np.arange(len(column)), list(problems)))
-        return column
+        """Of single values."""
+        first = self.text.take(starts)
+        null = json_values.nulls(self.text, starts, ends, first)
+        is_list = (first == LIST) & (self.text.take(ends - 1) == ord("]"))
+        self.require(null | is_list)
+        rows = np.flatnonzero(is_list & (ends - starts > len("[]")))
+        offsets, values = np.zeros(len(starts) + 1, np.int32), pa.nulls(0)
+        if len(rows):
+            items, firsts = _items_of(cut(self.text, starts[rows] + 1, ends[rows]))
+            offsets[rows + 1] = counts = np.diff(firsts)
+            cutter = replace(self.within(lambda: rows.repeat(counts)), text=text_codes(items))
+            edges = text_offsets(items).astype(int)
+            values = cutter.column(member, edges[:-1], edges[1:], is_list=False)
+        return pa.ListArray.from_arrays(offsets.cumsum(dtype=np.int32), values, mask=pa.array(null))
 
     def _values(self, member: Field | None, starts: Vector, ends: Vector) -> pa.Array:
         """One that no field takes must still be a single value."""
@@ -134,3 +150,13 @@ class Cutter:
         column, unsound = json_values.unescaped(column)
         self.require(~unsound)
         return column
+
+
+def _items_of(lists: pa.Array) -> tuple[pa.Array, Vector]:
+    """From what follows each opening bracket: all the items, and which begin a list."""
+    text, edges = text_codes(lists), text_offsets(lists)
+    is_end = np.zeros(len(text), bool)
+    is_end[outside_strings(text, text == ord(","))] = is_end[edges[1:] - 1] = True
+    ends = np.flatnonzero(is_end)
+    items = cut(text, np.append(0, ends[:-1] + 1), ends)
+    return pc.ascii_trim(items, " \t\n"), np.searchsorted(ends, edges)

@@ -33,7 +33,7 @@ SAMPLE_BYTES = 32 << 10
 
 _GOOD_FIT = 0.85
 _PROBED_LINES = 20
-_EXAMPLES_TRIED = 4
+_EXAMPLES = (0.9, 0.8, 1, 0.7, 0.6, 0.5, 0.25, 0)  # quantiles of length
 _TRIED_EVERY = 12  # chunks
 _BETWEEN_RECORDS = b" \t\n,[]"
 
@@ -89,29 +89,31 @@ class JsonReader:
             return self.stencil
         lengths, best = np.diff(text_offsets(batch[0])), 0.5
         rows = np.flatnonzero(lengths <= SAMPLE_BYTES)
-        rows = rows[: max(np.searchsorted(lengths[rows].cumsum(), SAMPLE_BYTES), _EXAMPLES_TRIED)]
+        rows = rows[: max(np.searchsorted(lengths[rows].cumsum(), SAMPLE_BYTES), len(_EXAMPLES))]
         sample = batch[0].take(rows), batch[1][rows]
         for stencil in filter(None, self._stencils(sample) if len(rows) else ()):
             with suppress(MostDiffer):
-                if (share := (stencil.cut(*sample)[1] >= 0).mean()) >= best:
+                if (share := stencil.cut(*sample)[1].mean()) >= best:
                     self.stencil, best = stencil, share
                 if share >= _GOOD_FIT:
                     break
         return self.stencil
 
     def _stencils(self, sample: Batch) -> Iterator[Stencil | None]:
-        """The fastest first."""
-        for row in range(len(sample[1]))[:_EXAMPLES_TRIED]:
+        """The fastest first. A long record is the likeliest to show what all its lists hold."""
+        by_length, earlier = np.argsort(np.diff(text_offsets(sample[0]))), None
+        for row in dict.fromkeys(by_length[int(x * (len(by_length) - 1))] for x in _EXAMPLES):
             example = sample[0][row : row + 1], sample[1][row : row + 1]
             records, binding = self.bind(Tokens(example[0]), example)
-            yield None if records.problems else fixed_stencil(binding, example[0])
+            if not records.problems and (stencil := fixed_stencil(binding, earlier)):
+                yield (earlier := stencil)
         yield flat_stencil(Tokens(sample[0]), self.source, self.form.extras or ())
 
-    def _completed(self, cut: Records, places: Vector, batch: Batch) -> Records:
+    def _completed(self, cut: Records, fits: Vector, batch: Batch) -> Records:
         """With the records that the stencil did not fit, each in its place."""
-        if not len(others := np.flatnonzero(places < 0)):
+        if not len(others := np.flatnonzero(~fits)):
             return cut
-        places = np.where(places < 0, len(cut) + np.cumsum(places < 0) - 1, places)
+        places = np.where(fits, np.arange(len(cut)), len(cut) + np.cumsum(~fits) - 1)
         rest = batch[0].take(others), batch[1][others]
         parsed = self.bind(Tokens(rest[0]), rest)[0]
         columns = {

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from job.framework.arrow_text import Vector, taken
-from job.framework.reading.json_cutter import KEY_END, Cutter, MostDiffer, text_and_keys
+from job.framework.reading.json_cutter import KEY_END, Cutter, text_and_keys
 from job.framework.reading.json_objects import Objects
 from job.framework.reading.json_tokens import NOWHERE, Tokens
 from job.framework.reading.names import Source, fold
@@ -31,29 +31,32 @@ class FlatStencil:
 
     def cut(self, texts: pa.Array, lines: Vector) -> tuple[Records, Vector]:
         text, bounds, keys = text_and_keys(texts)
-        firsts = np.searchsorted(keys, bounds)
-        if 2 * len(rows := np.flatnonzero(np.diff(firsts))) < len(texts):
-            raise MostDiffer
-        owners = np.arange(len(rows)).repeat(np.diff(firsts)[rows])
-        firsts, lasts = firsts[rows], firsts[rows + 1] - 1
-        records = Cutter(self.source, text, np.ones(len(rows), bool))
-        pairs = replace(records, owners=lambda: owners)
+        records = Cutter(self.source, text, np.ones(count := len(texts), bool))
+        edges = np.searchsorted(keys, bounds)
+        records.require(np.diff(edges) > 0)
+        owners = np.arange(count).repeat(np.diff(edges))
+        firsts, lasts = edges[:-1].clip(max=len(keys) - 1), edges[1:][records.fits] - 1
+        pairs = records.within(lambda: owners)
         names, numbers = _likeliest(list(self.members), text, keys), np.arange(len(keys))
-        table, cells = np.full((len(self.members), len(rows)), NOWHERE), names * len(rows) + owners
+        table, cells = np.full((len(self.members), count), NOWHERE), names * count + owners
         table.reshape(-1)[cells] = numbers
         pairs.require(table.take(cells) == numbers)  # or a key is given twice
         key_starts = keys - np.array([len(name) - 1 for name in self.members]).take(names)
-        records.require(records.fixed(b"{", key_starts[firsts]) == bounds[rows])
-        ends = pairs.fixed(b"," + self.space, np.roll(key_starts, -1), but=lasts)
-        ends[lasts] = records.fixed(b"}\n", bounds[rows + 1])
+        records.require(records.fixed(b"{", key_starts[firsts]) == bounds[:-1])
+        ends, comma = np.roll(key_starts, -1), b"," + self.space
+        is_parted = pairs.has(comma, ends)
+        is_parted[lasts] = True
+        pairs.require(is_parted)
+        ends -= len(comma)
+        ends[lasts] = records.fixed(b"}\n", bounds[1:])[owners[lasts]]
 
         read = [x.name for x in self.source.layout.fields if x.name not in self.source.constants]
-        columns = dict.fromkeys(read, pa.nulls(len(rows)))
-        absent = dict.fromkeys(read, np.ones(len(rows), bool))
+        columns = dict.fromkeys(read, pa.nulls(count))
+        absent = dict.fromkeys(read, np.ones(count, bool))
         for (name, member), found in zip(self.members.items(), table, strict=True):
             if not len(own := found.compress(has_it := found >= 0)):
                 continue
-            cutter = replace(records, owners=partial(np.flatnonzero, has_it))
+            cutter = records.within(partial(np.flatnonzero, has_it))
             starts = keys.take(own) + len(KEY_END + self.space)
             cutter.fixed(name + b":" + self.space, starts)
             column = cutter.column(member, starts, ends.take(own), bool(member and member.repeated))
@@ -63,7 +66,7 @@ class FlatStencil:
             elif member:
                 absent[member.name] = ~has_it
                 columns[member.name] = taken(column, has_it.cumsum(dtype=np.int32) - 1, ~has_it)
-        return Records(columns, lines[rows], {}, absent), records.places(rows, len(texts))
+        return Records(columns, lines, {}, absent), records.fits
 
 
 def flat_stencil(tokens: Tokens, source: Source, extras: Collection[str]) -> FlatStencil | None:

@@ -1,187 +1,214 @@
-"""JSON that a program wrote: every record is the same fixed text, with values in the gaps."""
+"""JSON that a program wrote: every object is the same fixed text, with values in the gaps.
+
+It is cut from each record's end to its start, since a value ends where the next lead begins.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from job.framework.arrow_text import Vector
+from job.framework.arrow_text import Vector, ranges, taken
 from job.framework.reading.json_cutter import KEY_END, Cutter, MostDiffer, text_and_keys
 from job.framework.reading.json_records import Binding, struct_of
-from job.framework.reading.json_tokens import LIST, OBJECT, Tokens, opens
+from job.framework.reading.json_tokens import LIST, OBJECT, opens
+from job.framework.reading.names import Source
 from job.framework.reading.records import Records
 from job.pipeline import Field
 
-Span = tuple[int, int]
-Columns = dict[int, pa.Array]
-"""By the example's token."""
+Columns = dict[str, pa.Array]
+"""By the field's path."""
+
+
+class _Object(NamedTuple):
+    gaps: list[_Gap]
+    tail: bytes
 
 
 class _Gap(NamedTuple):
-    token: int
-    """The example's."""
     lead: bytes
     """The fixed text between the value before and this one. It ends with a key."""
+    path: str
     member: Field | None
     """The field that takes the value."""
     is_list: bool
-    """Of single values, so that it has no keys."""
-
-
-class _Run(NamedTuple):
-    gaps: Sequence[_Gap]
-    tail: bytes
-
-    @property
-    def keys(self) -> int:
-        return sum(x.count(KEY_END) for x in [self.tail, *(gap.lead for gap in self.gaps)])
-
-    def cut(
-        self, cutter: Cutter, keys: Vector, next_keys: Vector, ends: Vector, columns: Columns
-    ) -> Vector:
-        """Where it stops at each of `ends`, before these keys. Returns where it starts."""
-        ends, back = cutter.fixed(self.tail, ends), 1 + self.tail.count(KEY_END)
-        for gap in reversed(self.gaps):
-            starts = keys.take(next_keys - back)
-            starts += len(gap.lead) - gap.lead.rindex(KEY_END)
-            lead_starts = cutter.fixed(gap.lead, starts)
-            columns[gap.token] = cutter.column(gap.member, starts, ends, gap.is_list)
-            ends, back = lead_starts, back + gap.lead.count(KEY_END)
-        return ends
+    inner: _Object | None = None
+    """The object, or each of the list's. A record may have a null or an empty list instead."""
+    opener: bytes = b""
+    between: bytes = b""
+    closer: bytes = b""
+    is_on_a_path: bool = False
+    """Other fields take values from within it. A null leaves them absent, which takes judgement."""
 
 
 @dataclass(frozen=True)
 class FixedStencil:
-    """A record is `before`, then any items with `between` them, then `after`."""
-
-    before: _Run
-    item: _Run
-    between: bytes
-    after: _Run
-    example: Binding
+    source: Source
+    record: _Object
 
     def cut(self, texts: pa.Array, lines: Vector) -> tuple[Records, Vector]:
-        (text, bounds, keys), found = text_and_keys(texts), Columns()
-        firsts, width = np.searchsorted(keys, bounds), self.item.keys
-        spare = np.diff(firsts) - self.before.keys - self.after.keys
-        rows = np.flatnonzero((spare > 0) & (spare % width == 0) if width else spare == 0)
-        if 2 * len(rows) < len(texts):
-            raise MostDiffer
-        offsets = np.append(0, np.cumsum(spare[rows] // (width or 1)))
-        cutter = Cutter(self.example.source, text, np.ones(len(rows), bool))
-        # From a record's end to its start, since each value ends where the next lead begins.
-        starts = self.after.cut(cutter, keys, firsts[rows + 1], bounds[rows + 1], found)
-        item_keys = firsts[rows] + self.before.keys
-        if width:
-            starts = self._cut_items(cutter, keys, offsets, item_keys, starts, found)
-        cutter.require(self.before.cut(cutter, keys, item_keys, starts, found) == bounds[rows])
-        columns = self._columns(self.example.source.layout.fields, "", found, offsets, len(rows))
-        absent = dict.fromkeys(self.example.absent, np.ones(len(rows), bool))
-        return Records(columns, lines[rows], {}, absent), cutter.places(rows, len(texts))
+        text, bounds, keys = text_and_keys(texts)
+        cutter, cutting = Cutter(self.source, text, np.ones(len(texts), bool)), _Cutting(keys)
+        firsts = np.searchsorted(keys, bounds)
+        cutter.require(np.diff(firsts) >= len(self.record.gaps))
+        starts, _ = cutting.objects(self.record, cutter, bounds[1:], firsts[1:], found := Columns())
+        cutter.require(starts == bounds[:-1])
+        columns = cutting.fields(self.source.layout.fields, "", cutter, found, len(texts))
+        return Records(columns, lines, {}, cutting.absent), cutter.fits
 
-    def _cut_items(
-        self,
-        cutter: Cutter,
-        keys: Vector,
-        offsets: Vector,
-        first_keys: Vector,
-        list_ends: Vector,
-        found: Columns,
-    ) -> Vector:
-        """Returns where each list's first item starts."""
-        width, counts, lasts = self.item.keys, np.diff(offsets), offsets[1:] - 1
-        item_keys = np.repeat(first_keys - width * offsets[:-1], counts)
-        item_keys += np.arange(0, width * offsets[-1], width)
-        starts = keys.take(item_keys) - self.item.gaps[0].lead.index(KEY_END)
-        items = replace(cutter, owners=cache(lambda: np.arange(len(counts)).repeat(counts)))
-        ends = items.fixed(self.between, np.roll(starts, -1), but=lasts)
-        ends[lasts] = list_ends
-        self.item.cut(items, keys, item_keys + width, ends, found)
-        return np.asarray(starts[offsets[:-1]])
 
-    def _columns(
-        self, fields: Sequence[Field], prefix: str, found: Columns, offsets: Vector, length: int
+@dataclass
+class _Cutting:
+    """A step is given where its values end, and the number of the key that follows each.
+
+    It adds their columns to `found`, and returns where they start, and the first key from there.
+    """
+
+    keys: Vector
+    absent: dict[str, Vector] = field(default_factory=dict)
+
+    def objects(
+        self, form: _Object, cutter: Cutter, ends: Vector, nexts: Vector, found: Columns
+    ) -> tuple[Vector, Vector]:
+        ends = cutter.fixed(form.tail, ends)
+        for gap in reversed(form.gaps):
+            holds_objects, value_ends = gap.inner or (gap.member and gap.member.fields), ends
+            if holds_objects:
+                value_starts, nexts = self._nested(gap, cutter, ends, nexts, found)
+            starts = self.keys.take(nexts := nexts - 1, mode="clip")
+            starts += len(gap.lead) - gap.lead.rindex(KEY_END)
+            ends = cutter.fixed(gap.lead, starts)
+            if holds_objects:
+                cutter.require(starts == value_starts)
+            else:
+                column = cutter.column(gap.member, starts, value_ends, gap.is_list)
+                found |= {gap.path: column} if gap.member else {}
+        return ends, nexts
+
+    def fields(
+        self, fields: Sequence[Field], prefix: str, cutter: Cutter, found: Columns, count: int
     ) -> dict[str, pa.Array]:
-        columns, first_bytes = {}, self.example.tokens.first_bytes
-        for member in (x for x in fields if prefix + x.name in self.example.located):
-            path = prefix + member.name
-            first = self.example.located[path][1][0]
-            if path in self.example.absent or not (first in found or opens(first_bytes[first])):
-                column = pa.nulls(length)
-            elif not member.fields:
-                column = found[first]
-            else:
-                count = offsets[-1] if member.repeated else length
-                inner = self._columns(member.fields, f"{path}.", found, offsets, count)
-                column = struct_of(inner, count)
-                if member.repeated:
-                    column = pa.ListArray.from_arrays(offsets.astype(np.int32), column)
-            columns[member.name] = column
-        return columns
+        """Takes them out of `found`."""
+        names = [member.name for member in fields if member.name not in cutter.source.constants]
+        for path in {prefix + name for name in names if count} - found.keys():
+            self.absent[path] = cutter.records(np.ones(count, bool))
+        return {name: found.pop(prefix + name, pa.nulls(count)) for name in names}
+
+    def _nested(
+        self, gap: _Gap, cutter: Cutter, ends: Vector, nexts: Vector, found: Columns
+    ) -> tuple[Vector, Vector]:
+        null, is_empty = cutter.has(b"null", ends), cutter.has(b"[]", ends) & gap.is_list
+        starts, firsts = ends - len(b"null") * null - len(b"[]") * is_empty, nexts.copy()
+        is_filled = ~(null | is_empty) & bool(gap.inner)
+        counts, items = is_filled.astype(int), nexts
+        if gap.inner and gap.is_list:
+            counts, items = self._items(gap, gap.inner.gaps[0].lead, cutter, is_filled, nexts)
+        cutter.require((null & (not gap.is_on_a_path)) | is_empty | (counts > 0))
+        rows, offsets = np.flatnonzero(counts), np.append(0, counts.cumsum()).astype(np.int32)
+        inner, within = cutter.within(lambda: rows.repeat(counts[rows])), Columns()
+        if gap.inner and len(rows):
+            leading, lasts = offsets[rows], offsets[rows + 1] - 1
+            # An item is followed by the next, and only the last by what follows the list.
+            own_nexts = np.roll(items, -1) if gap.is_list else nexts[rows]
+            own_ends = self.keys.take(own_nexts, mode="clip")
+            own_ends -= len(gap.between) + gap.inner.gaps[0].lead.rindex(KEY_END)
+            own_ends[lasts] = cutter.within(lambda: rows).fixed(gap.closer, ends[rows])
+            own_nexts[lasts] = nexts[rows]
+            own_starts, own_firsts = self.objects(gap.inner, inner, own_ends, own_nexts, within)
+            if gap.is_list:
+                inner.require(own_firsts == items)
+            starts[rows], firsts[rows] = own_starts[leading] - len(gap.opener), own_firsts[leading]
+
+        def by_value(column: pa.Array) -> pa.Array:
+            if gap.is_list:
+                return pa.ListArray.from_arrays(offsets, column, mask=pa.array(null))
+            return column if counts.all() else taken(column, offsets[:-1], counts == 0)
+
+        if gap.member:
+            columns = self.fields(gap.member.fields, f"{gap.path}.", inner, within, offsets[-1])
+            found[gap.path] = by_value(struct_of(columns, offsets[-1]))
+        found |= {path: by_value(column) for path, column in within.items()}
+        return starts, firsts
+
+    def _items(
+        self, gap: _Gap, lead: bytes, cutter: Cutter, is_filled: Vector, nexts: Vector
+    ) -> tuple[Vector, Vector]:
+        """How many objects each list has, and the first key of each, known by the text before."""
+        starts = self.keys - lead.rindex(KEY_END)
+        items = np.flatnonzero(cutter.text.take(starts, mode="clip") == OBJECT)
+        is_head = cutter.has(gap.opener, starts := starts.take(items))
+        if not (is_item := is_head | cutter.has(gap.between, starts)).all():
+            items, is_head = items[is_item], is_head[is_item]
+        heads, lasts = np.flatnonzero(is_head), np.searchsorted(items, nexts) * is_filled
+        firsts = np.append(-1, heads).take(np.searchsorted(heads, lasts))
+        # No item is in two lists, whatever a broken record seems to show.
+        counts = (lasts - firsts) * (firsts >= np.append(0, np.maximum.accumulate(lasts)[:-1]))
+        return counts, items if counts.sum() == len(items) else items.take(ranges(firsts, counts))
 
 
-def fixed_stencil(example: Binding, record: pa.Array) -> FixedStencil | None:
-    """From one good record with at most one list of objects, which must have two or more."""
+def fixed_stencil(example: Binding, earlier: FixedStencil | None) -> FixedStencil | None:
+    """From one good record. An earlier one may have shown what its nulls and empty lists hide."""
+    if example.met_strangers:
+        return None
     tokens, text = example.tokens, example.tokens.text.tobytes()
-    members: dict[int, Field] = {}
-    values, lists = _values_and_lists(tokens, text)
-    for member, found in (x for x in example.located.values() if (x[1] >= 0).any()):
-        if (member.fields or member.repeated) and not opens(tokens.first_bytes[found[0]]):
-            values.pop(found[0], None)  # a null, which becomes part of the fixed text
-            continue
-        lacks_objects = member.fields and found[0] in values  # as in [] and [null]
-        if lacks_objects or members.setdefault(found[0], member) is not member:
+    takers: dict[int, tuple[str, Field]] = {}
+    for path, (member, found) in example.located.items():
+        if any(takers.setdefault(x, (path, member))[0] != path for x in found[found >= 0].tolist()):
             return None
-    if example.met_strangers or len(lists) > 1 or any(len(items) < 2 for items in lists):
-        return None
 
-    def run(start: int, end: int) -> _Run:
-        gaps = []
-        for token, (left, right) in values.items():
-            if start <= left < end:
-                is_list = text[left] == LIST
-                gaps.append(_Gap(token, text[start:left], members.get(token), is_list))
-                start = right
-        return _Run(gaps, text[start:end])
+    def children(token: int) -> list[int]:
+        return list(tokens.children(np.array([token]))[0].tolist())
 
-    def end_before(token: int) -> int:
-        return max((right for each, (_, right) in values.items() if each < token), default=0)
+    def end_of(token: int) -> int:
+        if not opens(first := tokens.first_bytes[token]):
+            return int(tokens.ends[token])
+        filled_to = max([tokens.ends[token], *map(end_of, children(token)[-1:])])
+        return text.index(b"]" if first == LIST else b"}", filled_to) + 1
 
-    # Where the first item starts and ends, where the second starts, and where the last ends.
-    first = first_end = second = last_end = len(text)
-    for items in lists:
-        beyond = items[-1] + np.argmax(tokens.depths[items[-1] :] < tokens.depths[items[0]])
-        first, second = tokens.starts[items[:2]]
-        first_end, last_end = end_before(items[1]), end_before(beyond)
-    before, item, after = run(0, first), run(first, first_end), run(last_end, len(text))
-    leads = [gap.lead for each in (before, item, after) for gap in each.gaps]
-    if (lists and not item.gaps) or not all(x.rstrip().endswith(KEY_END) for x in leads):
-        return None
-    stencil = FixedStencil(before, item, text[first_end:second], after, example)
-    try:
-        stencil.cut(record, np.zeros(1))
-    except MostDiffer:  # its items differ, so what it lacks says nothing of those that fit
-        return None
-    return stencil
+    def gap_of(token: int, lead: bytes) -> _Gap:
+        (path, member), is_list = takers.get(token, ("", None)), tokens.first_bytes[token] == LIST
+        gap = _Gap(lead, path, member, member.repeated if member else is_list)
+        items = children(token) if is_list else [token]
+        if not items or tokens.first_bytes[items[0]] != OBJECT:
+            return gap
+        start, starts, end = tokens.starts[token], tokens.starts[items], end_of(token)
+        fullest, opener = items[np.diff(starts, append=end).argmax()], text[start : starts[0]]
+        between = b"," + (opener[1:] or lead.rpartition(KEY_END)[2])
+        inside = (name for x, (name, _) in takers.items() if start < tokens.starts[x] < end)
+        return gap._replace(
+            inner=form_of(fullest, end_of(fullest)),
+            opener=opener,
+            between=text[end_of(items[0]) : starts[1]] if items[1:] else between,
+            closer=text[end_of(items[-1]) : end],
+            is_on_a_path=not all(name.startswith(f"{path}.") for name in inside),
+        )
+
+    def form_of(token: int, end: int) -> _Object:
+        values = children(token)
+        *starts, last = [tokens.starts[token], *map(end_of, values)]
+        leads = [text[start : tokens.starts[x]] for start, x in zip(starts, values, strict=True)]
+        if not (leads and all(lead.rstrip().endswith(KEY_END) for lead in leads)):
+            raise MostDiffer
+        return _Object([*map(gap_of, values, leads)], text[last:end])
+
+    with suppress(MostDiffer):
+        record = form_of(0, len(text))
+        return FixedStencil(example.source, _filled_in(record, earlier.record if earlier else None))
+    return None
 
 
-def _values_and_lists(tokens: Tokens, text: bytes) -> tuple[dict[int, Span], list[Vector]]:
-    """The single values and the lists of them, and the items of each other list."""
-    values, lists, end = {}, [], 0
-    for token, first in enumerate(tokens.first_bytes[:-1].tolist()):
-        start = tokens.starts[token]
-        if first == LIST:
-            items = tokens.children(np.array([token]))[0]
-            if opens(tokens.first_bytes[items]).any():
-                lists.append(items)
-            else:
-                end = text.index(b"]", tokens.ends[token + len(items)]) + 1
-                values[token] = start, end
-        elif first != OBJECT and start >= end:
-            values[token] = start, tokens.ends[token]
-    return values, lists
+def _filled_in(form: _Object, other: _Object | None) -> _Object:
+    if not other or [gap.lead for gap in form.gaps] != [gap.lead for gap in other.gaps]:
+        return form
+    gaps = [
+        own._replace(inner=_filled_in(own.inner, theirs.inner))
+        if own.inner
+        else (theirs if theirs.inner or theirs.is_list else own)
+        for own, theirs in zip(form.gaps, other.gaps, strict=True)
+    ]
+    return form._replace(gaps=gaps)

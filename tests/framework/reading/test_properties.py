@@ -298,10 +298,61 @@ def sparse_records(draw):
         yield text.replace('"ODD"', draw.choice([*ODD_VALUES, '{"teamScore":1}', '[{"e":1}]']))
 
 
-@pytest.mark.parametrize(
-    ("kind", "records"), [(FixedStencil, regular_records), (FlatStencil, sparse_records)]
+def record_of(name, *fields, **how):
+    return Field(name, "RECORD", fields=fields, **how)
+
+
+ID, NOTE = Field("id", "INTEGER"), Field("note", "STRING", optional=True)
+PARTS = record_of("parts", Field("code", "STRING"), repeated=True)
+ORDERS = Layout(
+    fields=[
+        ID,
+        Field("city", "STRING", aliases=["shop.city"]),
+        record_of("customer", ID, NOTE, Field("scores", "FLOAT", repeated=True)),
+        record_of("lines", ID, record_of("product", ID), PARTS, repeated=True),
+        record_of("payments", ID, NOTE, repeated=True),
+    ]
 )
-def test_a_stencil_changes_no_result(tmp_path, monkeypatch, kind, records):
+
+
+def nested_records(draw):
+    spacing = draw.choice([{"separators": (",", ":")}, {}, {"indent": 1}])
+
+    def maybe(value):
+        return None if draw.random() < 0.2 else value
+
+    def some(make):
+        return maybe([make() for _ in range(draw.randrange(4))])
+
+    def line():
+        parts = some(lambda: {"code": draw.choice(["é", "{", "],[", None, 7])})
+        return {"id": draw.randrange(10**5), "product": maybe({"id": 1}), "parts": parts}
+
+    for number in range(60):
+        record = {
+            "id": number,
+            "customer": maybe({"id": 2, "note": "null", "scores": some(lambda: maybe(1.5))}),
+            "lines": some(line),
+            "shop": {"city": "Oslo", "doors": some(lambda: {"open": True})},
+            "payments": some(lambda: {"id": 3}),
+            "tags": some(lambda: draw.choice(["a,b", '"', "\\", 1])),
+        }
+        if draw.random() < 0.15 and number > 5:
+            target = draw.choice([record, record["customer"] or {}, *(record["lines"] or [])])
+            target[draw.choice([*target, "ID"])] = "ODD"
+        odd = draw.choice([*ODD_VALUES, '{"id":1}', '[{"id":1}]', "[null]", "[1,]", "[[]]"])
+        yield json.dumps(record, ensure_ascii=False, **spacing).replace('"ODD"', odd)
+
+
+@pytest.mark.parametrize(
+    ("kind", "layout", "records"),
+    [
+        (FixedStencil, TAGGED, regular_records),
+        (FixedStencil, ORDERS, nested_records),
+        (FlatStencil, TAGGED, sparse_records),
+    ],
+)
+def test_a_stencil_changes_no_result(tmp_path, monkeypatch, kind, layout, records):
     fitted, cut = [], kind.cut
     monkeypatch.setattr(kind, "cut", lambda *a: fitted.append(cut(*a)) or fitted[-1])
     monkeypatch.setattr(json_files, "SAMPLE_BYTES", 1000)
@@ -311,11 +362,11 @@ def test_a_stencil_changes_no_result(tmp_path, monkeypatch, kind, records):
         path = write(
             tmp_path / "t.jsonl", damaged("\n".join(records(draw)), draw, draw.randrange(12))
         )
-        fast = outcome(TAGGED, path)
+        fast = outcome(layout, path)
         with monkeypatch.context() as patch:
             patch.setattr(json_files.JsonReader, "_stencils", lambda *_: [])
-            assert fast == outcome(TAGGED, path), seed
-    assert sum(30 < (at >= 0).sum() < len(at) for _, at in fitted) > 30
+            assert fast == outcome(layout, path), seed
+    assert sum(30 < fits.sum() < len(fits) for _, fits in fitted) > 30
 
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\r\0"), max_size=6).map(
