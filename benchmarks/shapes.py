@@ -125,6 +125,13 @@ _SPARSE = (
     f"'{{' || if(draw(n, 50) % 2 = 0, concat_ws(',', {_members('id')}, {_SOMETIMES}), "
     f"concat_ws(',', {_SOMETIMES}, {_members('id')})) || '}}'"
 )
+# As Spark and BigQuery export it. A merge patch leaves out the keys that are null.
+_NESTED_SPARSE = (
+    "json_merge_patch('{}', json_object('code', code, 'placed', if(n % 5 > 0, placed, NULL), "
+    "'customer', if(draw(n, 61) % 3 > 0, customer, NULL), 'lines', [json_merge_patch('{}', "
+    "struct_update(x, price := if(x.quantity > 2, x.price, NULL))::JSON) FOR x IN lines], "
+    "'tags', nullif(tags, [])))"
+)
 _WORDS = "['the', 'total', 'was', 'fine,', 'café', '\"good\"', 'it’s', 'delivery', 'late', '🙂']"
 _PROSE = f"array_to_string([{_WORDS}[1 + draw(n, 7 + k) % 10] FOR k IN range(3 + n % 50)], ' ')"
 _JSON = "FORMAT json"
@@ -185,6 +192,7 @@ ORDINARY = {
         writer=_JSON,
         table="orders",
     ),
+    "json-nested-sparse": Shape("jsonl", line=_NESTED_SPARSE, table="orders"),
     "parquet": Shape("parquet"),
     "parquet-doubles": Shape("parquet", {"amount": "amount::DOUBLE"}),
 }

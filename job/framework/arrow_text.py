@@ -84,6 +84,11 @@ def ranges(starts: Vector, counts: Vector) -> Vector:
     return np.asarray(np.repeat(starts - before, counts) + np.arange(counts.sum()))
 
 
+def in_ranges(values: Vector, starts: Vector, counts: Vector) -> Vector:
+    """The ranges are in order, and do not overlap."""
+    return values if counts.sum() == len(values) else values.take(ranges(starts, counts))
+
+
 def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(column, pa.Array):
         return column

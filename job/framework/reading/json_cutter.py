@@ -8,7 +8,7 @@ the keys: a quote before a colon.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Protocol
 
@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, cut, matches, only, text_codes, text_offsets
+from job.framework.arrow_text import Vector, cut, matches, only, taken, text_codes, text_offsets
 from job.framework.reading import json_values
 from job.framework.reading.json_tokens import LIST, QUOTE, outside_strings
 from job.framework.reading.names import Source
@@ -45,6 +45,16 @@ def text_and_keys(texts: pa.Array) -> tuple[Vector, Vector, Vector]:
     return text, bounds, keys if (quoted := text.take(keys) == QUOTE).all() else keys[quoted]
 
 
+def lists_of(items: pa.Array, counts: Vector, null: Vector) -> pa.Array:
+    offsets = np.append(0, counts.cumsum()).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, items, mask=pa.array(null))
+
+
+def spread(values: pa.Array, where: Vector) -> pa.Array:
+    """In turn at the places that are marked, with null at the others."""
+    return values if where.all() else taken(values, where.cumsum(dtype=np.int32) - 1, ~where)
+
+
 @dataclass(frozen=True)
 class Cutter:
     source: Source
@@ -53,17 +63,18 @@ class Cutter:
     """For each record."""
     owners: Callable[[], Vector] | None = None
     """The record of each thing that it cuts, unless that is one from each."""
+    absent: dict[str, Vector] = field(default_factory=dict)
 
     def within(self, holders: Callable[[], Vector]) -> Cutter:
         """For other things, given which of this one's holds each."""
         outer = self.owners
         return replace(self, owners=cache(lambda: outer().take(holders()) if outer else holders()))
 
-    def records(self, things: Vector) -> Vector:
-        """Which records hold any of the marked things."""
-        if not self.owners:
-            return things
-        return np.bincount(self.owners()[things], minlength=len(self.fits)) > 0
+    def note_absent(self, path: str, lacking: Vector) -> None:
+        if lacking.any():
+            owners = self.owners()[lacking] if self.owners else lacking
+            self.absent[path] = np.zeros(len(self.fits), bool)
+            self.absent[path][owners] = True
 
     def require(self, sound: Vector) -> None:
         if not sound.all():
@@ -112,14 +123,14 @@ class Cutter:
         is_list = (first == LIST) & (self.text.take(ends - 1) == ord("]"))
         self.require(null | is_list)
         rows = np.flatnonzero(is_list & (ends - starts > len("[]")))
-        offsets, values = np.zeros(len(starts) + 1, np.int32), pa.nulls(0)
+        counts, values = np.zeros(len(starts), int), pa.nulls(0)
         if len(rows):
             items, firsts = _items_of(cut(self.text, starts[rows] + 1, ends[rows]))
-            offsets[rows + 1] = counts = np.diff(firsts)
-            cutter = replace(self.within(lambda: rows.repeat(counts)), text=text_codes(items))
+            counts[rows] = np.diff(firsts)
+            cutter = replace(self.within(lambda: rows.repeat(counts[rows])), text=text_codes(items))
             edges = text_offsets(items).astype(int)
             values = cutter.column(member, edges[:-1], edges[1:], is_list=False)
-        return pa.ListArray.from_arrays(offsets.cumsum(dtype=np.int32), values, mask=pa.array(null))
+        return lists_of(values, counts, null)
 
     def _values(self, member: Field | None, starts: Vector, ends: Vector) -> pa.Array:
         """One that no field takes must still be a single value."""

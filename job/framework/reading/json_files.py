@@ -20,9 +20,10 @@ from job.framework.reading import chunks
 from job.framework.reading.conventions import Problem
 from job.framework.reading.json_cutter import MostDiffer, Stencil
 from job.framework.reading.json_flat_stencil import flat_stencil
+from job.framework.reading.json_forms import form_of, merged
 from job.framework.reading.json_objects import Objects, lists_within
 from job.framework.reading.json_records import Binding, explain_broken
-from job.framework.reading.json_stencil import fixed_stencil
+from job.framework.reading.json_stencil import OrderedStencil
 from job.framework.reading.json_tokens import LIST, NOWHERE, OBJECT, Tokens, outside_strings
 from job.framework.reading.names import Source, listed
 from job.framework.reading.records import SHOWN_CHARACTERS, Decoding, Records, named, within
@@ -101,12 +102,13 @@ class JsonReader:
 
     def _stencils(self, sample: Batch) -> Iterator[Stencil | None]:
         """The fastest first. A long record is the likeliest to show what all its lists hold."""
-        by_length, earlier = np.argsort(np.diff(text_offsets(sample[0]))), None
+        by_length, known = np.argsort(np.diff(text_offsets(sample[0]))), None
         for row in dict.fromkeys(by_length[int(x * (len(by_length) - 1))] for x in _EXAMPLES):
             example = sample[0][row : row + 1], sample[1][row : row + 1]
             records, binding = self.bind(Tokens(example[0]), example)
-            if not records.problems and (stencil := fixed_stencil(binding, earlier)):
-                yield (earlier := stencil)
+            if not records.problems and (form := form_of(binding)):
+                known = merged(known, form) if known else form
+                yield OrderedStencil(self.source, known)
         yield flat_stencil(Tokens(sample[0]), self.source, self.form.extras or ())
 
     def _completed(self, cut: Records, fits: Vector, batch: Batch) -> Records:

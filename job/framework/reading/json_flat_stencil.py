@@ -1,4 +1,4 @@
-"""JSON that leaves its nulls out: flat records, each with some of the known keys, in any order."""
+"""Flat JSON records, each with some of the known keys in any order."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from job.framework.arrow_text import Vector, taken
-from job.framework.reading.json_cutter import KEY_END, Cutter, text_and_keys
+from job.framework.arrow_text import Vector
+from job.framework.reading.json_cutter import KEY_END, Cutter, spread, text_and_keys
 from job.framework.reading.json_objects import Objects
 from job.framework.reading.json_tokens import NOWHERE, Tokens
 from job.framework.reading.names import Source, fold
@@ -52,7 +52,7 @@ class FlatStencil:
 
         read = [x.name for x in self.source.layout.fields if x.name not in self.source.constants]
         columns = dict.fromkeys(read, pa.nulls(count))
-        absent = dict.fromkeys(read, np.ones(count, bool))
+        lacking = dict.fromkeys(read, np.ones(count, bool))
         for (name, member), found in zip(self.members.items(), table, strict=True):
             if not len(own := found.compress(has_it := found >= 0)):
                 continue
@@ -60,12 +60,9 @@ class FlatStencil:
             starts = keys.take(own) + len(KEY_END + self.space)
             cutter.fixed(name + b":" + self.space, starts)
             column = cutter.column(member, starts, ends.take(own), bool(member and member.repeated))
-            if member and has_it.all():
-                columns[member.name] = column
-                del absent[member.name]
-            elif member:
-                absent[member.name] = ~has_it
-                columns[member.name] = taken(column, has_it.cumsum(dtype=np.int32) - 1, ~has_it)
+            if member:
+                columns[member.name], lacking[member.name] = spread(column, has_it), ~has_it
+        absent = {name: rows for name, rows in lacking.items() if rows.any()}
         return Records(columns, lines, {}, absent), records.fits
 
 

@@ -17,7 +17,7 @@ _KEYS_SEARCHED = 50
 
 
 class Objects:
-    """Many objects of one depth, as a table of the tokens that some of their keys have."""
+    """Many objects, as a table of the tokens that some of their keys have."""
 
     def __init__(self, tokens: Tokens, places: Vector, wanted: Iterable[str] = ()) -> None:
         self.tokens, self.length = tokens, len(places)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from job.framework.arrow_text import Vector, cut, ranges, text_codes, text_offsets
+from job.framework.arrow_text import Vector, cut, in_ranges, text_codes, text_offsets
 
 MAX_DEPTH = 64
 NOWHERE = -1
@@ -68,10 +68,17 @@ class Tokens:
         self._levels: dict[int, tuple[Vector, Vector]] = {}
 
     def children(self, parents: Vector) -> tuple[Vector, Vector]:
-        """The tokens directly within these brackets of one depth, and how many each has."""
+        """The tokens directly within these brackets, and how many each has."""
         if not len(parents):
             return parents, parents
-        depth = int(self.depths[parents[0]])
+        depths = self.depths.take(parents)
+        found = [self._within(parents, x) for x in range(depths.min(), depths.max() + 1)]
+        if not found[1:]:
+            return found[0]
+        tokens, counts = zip(*found, strict=True)  # as where one of a field's names is a path
+        return np.sort(np.concatenate(tokens)), np.sum(counts, axis=0)
+
+    def _within(self, parents: Vector, depth: int) -> tuple[Vector, Vector]:
         if depth not in self._levels:
             within = np.flatnonzero(self.depths == depth + 1)
             firsts = np.flatnonzero(self.depths.take(within - 1) == depth)
@@ -81,7 +88,7 @@ class Tokens:
             self._levels[depth] = within, spans
         within, spans = self._levels[depth]
         firsts, counts = spans.take(parents, axis=1)
-        return within if counts.sum() == len(within) else within[ranges(firsts, counts)], counts
+        return in_ranges(within, firsts, counts), counts
 
     def _nest(self, known: list[_Lead], last: Vector) -> tuple[Vector, Vector]:
         """Each token's depth, and the tokens that JSON's grammar does not allow."""

@@ -20,7 +20,7 @@ from job.framework.reading import chunks, json_files, plan, small_files
 from job.framework.reading.csv_header import Syntax
 from job.framework.reading.csv_quotes import Quoting
 from job.framework.reading.json_flat_stencil import FlatStencil
-from job.framework.reading.json_stencil import FixedStencil
+from job.framework.reading.json_stencil import OrderedStencil
 from job.framework.reading.json_tokens import Tokens
 from job.framework.reading.json_values import unescaped
 from job.framework.reading.splits import SplitReader
@@ -347,8 +347,8 @@ def nested_records(draw):
 @pytest.mark.parametrize(
     ("kind", "layout", "records"),
     [
-        (FixedStencil, TAGGED, regular_records),
-        (FixedStencil, ORDERS, nested_records),
+        (OrderedStencil, TAGGED, regular_records),
+        (OrderedStencil, ORDERS, nested_records),
         (FlatStencil, TAGGED, sparse_records),
     ],
 )

@@ -1,0 +1,141 @@
+"""The fixed text of a JSON object, copied from records that the parser has read."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from job.framework.reading.json_cutter import KEY_END, MostDiffer
+from job.framework.reading.json_records import Binding
+from job.framework.reading.json_tokens import LIST, OBJECT, opens
+from job.framework.reading.names import fold
+from job.pipeline import Field
+
+_ITEMS_COPIED = 4
+
+
+class Form(NamedTuple):
+    opener: bytes
+    comma: bytes
+    gaps: list[Gap]
+    closer: bytes
+    is_sparse: bool = False
+    """An object may lack any of the keys."""
+
+
+class Gap(NamedTuple):
+    key: bytes
+    """With its colon, and any space after that."""
+    may_be_first: bool
+    path: str
+    member: Field | None
+    """The field that takes the value."""
+    is_list: bool
+    is_stranger: bool
+    """It takes judgement in an object that lacks a field's key."""
+    inner: Form | None = None
+    """Of the object, or of each of the list's. A null or an empty list may stand instead."""
+    opener: bytes = b""
+    comma: bytes = b""
+    closer: bytes = b""
+    is_on_a_path: bool = False
+    """Other fields take values from within it, so its absence takes judgement."""
+
+
+def form_of(example: Binding) -> Form | None:
+    """From one good record."""
+    tokens, text = example.tokens, example.tokens.text.tobytes()
+    takers: dict[int, tuple[str, Field]] = {}
+    wanted: dict[tuple[str, str], set[str]] = {}
+    for path, (member, found) in example.located.items():
+        if any(takers.setdefault(x, (path, member))[0] != path for x in found[found >= 0].tolist()):
+            return None
+        for name in example.source.candidates(member):
+            for key in (name, name.partition(".")[0]):
+                wanted.setdefault((path.rpartition(".")[0], fold(key)), set()).add(path)
+
+    def children(token: int) -> list[int]:
+        return list(tokens.children(np.array([token]))[0].tolist())
+
+    def end_of(token: int) -> int:
+        if not opens(first := tokens.first_bytes[token]):
+            return int(tokens.ends[token])
+        filled_to = max([tokens.ends[token], *map(end_of, children(token)[-1:])])
+        return text.index(b"]" if first == LIST else b"}", filled_to) + 1
+
+    def lead(token: int, after: int) -> tuple[bytes, bytes]:
+        """The punctuation before a value, and any key."""
+        marks, quote, key = text[after : tokens.starts[token]].partition(b'"')
+        return marks, quote + key
+
+    def punctuation(token: int, values: list[int], key: bytes) -> tuple[bytes, bytes, bytes]:
+        opener = lead(values[0], tokens.starts[token])[0]
+        usual = b"," + (opener[1:] or key.rpartition(KEY_END)[2])
+        comma = lead(values[1], end_of(values[0]))[0] if values[1:] else usual
+        return opener, comma, text[end_of(values[-1]) : end_of(token)]
+
+    def gap_of(token: int, after: int, record: str | None) -> Gap:
+        """`record` is the path of the one that has the key, if it is read."""
+        (marks, key), is_list = lead(token, after), tokens.first_bytes[token] == LIST
+        if not key.rstrip().endswith(KEY_END):
+            raise MostDiffer
+        path, member = takers.get(token, ("", None))
+        name, is_stranger = fold(str(tokens.keys[tokens.leads[token]])), False
+        if record is not None:
+            others = wanted.get((record, name), set()) - {path}
+            is_stranger = bool(others) or not (member or name in example.extras)
+        is_list = member.repeated if member else is_list
+        gap = Gap(key, marks[0] == OBJECT, path, member, is_list, is_stranger)
+        items = children(token) if is_list else [token]
+        if not items or tokens.first_bytes[items[0]] != OBJECT:
+            return gap
+        start, end = tokens.starts[token], end_of(token)
+        inside = (own for x, (own, _) in takers.items() if start < tokens.starts[x] < end)
+        opener, comma, closer = punctuation(token, items, key) if is_list else (b"", b"", b"")
+        inner = reduce(merged, (copied(item, path or None) for item in items[:_ITEMS_COPIED]))
+        return gap._replace(
+            inner=inner,
+            opener=opener,
+            comma=comma,
+            closer=closer,
+            is_on_a_path=not all(own.startswith(f"{path}.") for own in inside),
+        )
+
+    def copied(token: int, record: str | None) -> Form:
+        if not (values := children(token)):
+            raise MostDiffer
+        afters = [tokens.starts[token], *map(end_of, values[:-1])]
+        gaps = [gap_of(x, after, record) for x, after in zip(values, afters, strict=True)]
+        opener, comma, closer = punctuation(token, values, gaps[0].key)
+        return Form(opener, comma, gaps, closer)
+
+    with suppress(MostDiffer):
+        return None if example.met_strangers else copied(0, "")
+    return None
+
+
+def merged(form: Form, other: Form) -> Form:
+    """With the keys that one lacks, and what its nulls and empty lists hide."""
+    if any(gap.is_on_a_path for gap in [*form.gaps, *other.gaps]):
+        return other
+    gaps, place = list(form.gaps), 0
+    for gap in other.gaps:
+        if gap.key in (keys := [each.key for each in gaps]):
+            place = keys.index(gap.key) + 1
+            gaps[place - 1] = _merged_gaps(gaps[place - 1], gap)
+        elif not (gap.member and any(each.path == gap.path for each in gaps)):  # a second spelling
+            gaps.insert(place, gap)
+            place += 1
+    is_alike = [gap.key for gap in form.gaps] == [gap.key for gap in other.gaps]
+    return form._replace(gaps=gaps, is_sparse=form.is_sparse or other.is_sparse or not is_alike)
+
+
+def _merged_gaps(one: Gap, other: Gap) -> Gap:
+    if one.path != other.path:
+        return one
+    fuller = max(one, other, key=lambda gap: (bool(gap.inner), gap.is_list))
+    inner = merged(one.inner, other.inner) if one.inner and other.inner else fuller.inner
+    return fuller._replace(inner=inner, may_be_first=one.may_be_first or other.may_be_first)
