@@ -73,7 +73,7 @@ class Dialect:
 
     def _doubts(self, raw: Records, records: Records) -> Iterator[str]:
         verbatim = self.source.options.verbatim
-        if not verbatim and totals.suspect_chunk(self._plain(records), raw.text):
+        if not verbatim and totals.suspect_chunk(self.plain(records), raw.text):
             yield MAY_HAVE_TOTALS
         if self.header and self.conventions.assumed and self.conventions.plain_point:
             columns = leaves(self.source.layout.fields, raw.columns)
@@ -84,9 +84,9 @@ class Dialect:
         """For some whole files, with the number of records and the text of each."""
         if self.source.options.verbatim or not len(records):
             return np.zeros(len(counts), bool)
-        return totals.suspect_files(self._plain(records), counts, texts if self.header else None)
+        return totals.suspect_files(self.plain(records), counts, texts if self.header else None)
 
-    def _plain(self, records: Records) -> list[pa.Array]:
+    def plain(self, records: Records) -> list[pa.Array]:
         """The columns that the file gives, but for lists and records."""
         given = (x for x in self.source.layout.fields if not (x.fields or x.repeated))
         return [records.columns[x.name] for x in given if x.name not in self.source.constants]
@@ -183,8 +183,12 @@ def _find_totals(head: Head, file: BinaryIO, text: bytes) -> None:
     """They are bad records or, in the head of a large file, a reason for a second look."""
     dialect, lengths = head.dialect, np.array([len(records) for records in head.records])
     body = text.split(b"\n", dialect.header.last_line)[-1] if dialect.header else b""
-    if lengths.any() and dialect.may_have_totals(
-        head.records[-1], lengths[-1:], as_one_value(body)
+    if dialect.source.options.verbatim or not lengths.any():
+        return
+    if (
+        (head.complete and dialect.header)
+        or dialect.may_have_totals(head.records[-1], lengths[-1:], as_one_value(body))
+        or totals.peaks_by_a_blank(dialect.plain(head.records[-1]))
     ):
         columns = islice(head.every_column(file), None if head.complete else 1)
         rows = totals.find(columns, dialect.conventions.decimal)

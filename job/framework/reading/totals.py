@@ -1,4 +1,4 @@
-"""Telling a report's total rows from its data: a label raises the question, and sums answer it.
+"""Telling a report's total rows from its data: a label or a blank key asks, and sums answer.
 
 The answer takes a pass over every column of the file, so cheap signs decide which files get one.
 """
@@ -42,18 +42,29 @@ _MENTION = rf"(?i:(?:^|[^a-z0-9_]){_WORDS}(?:[^a-z0-9_]|$))"
 _NOTHING_ELSE = rf"(?i)^[[:punct:]\s]*(?:grand |sub.)?{_WORDS}[[:punct:]\s：]*$"
 _NO_SENTENCE = rf"(?i)^\W*{_WORDS}|^\s*(\S+\s*){{1,4}}$"
 _BEGINS_A_TOTAL = np.isin(np.arange(256), list(b"TtSsGg*"))
-_BEGINS_A_NAME = rf"(?i){_WORDS} +[a-z]"
 _NEVER_A_NAME = r"^\W*((sub|grand).?total|zwischensumme|total (rows|records|g[eé](n[eé])?ral))\W*$"
-_ANY_VALUE = r"(?i)^\s*(-?$|\(?(alle?|tous|todos)\b)"
+_ANY_VALUE = r"(?i)^\s*((-|null|na|\\N)?$|\(?(alle?|tous|todos)\b)"
 _LIKE_A_NUMBER = r"(?i)^\W*\d[\d.,' \x{80}-\x{ffff}]*(e.*|[ $)%]*|[a-z]{1,3})$"
 _UNIT = " ?(%|[A-Za-z]{1,3})$"
 _LONGEST_LABEL = 60
 _FEW = 3
-_LAST_ROWS = 10_000
+_MOST_LEVELS = 5
+_SAMPLE_ROWS = 10_000
 _NUMBERS = ("int", "uint", "float", "double", "decimal")
-# The odds against chance that a last row with no label needs, by whether it has a name of its own.
-_ODDS_IF_NAMELESS, _ODDS_IF_NAMED = 15, 200
-_NO_CHANCE = 100
+
+# The kinds of label, each with the odds against chance that it needs within a file and at an end.
+_LABELS = {
+    _NEVER_A_NAME: (10, 1e-3),
+    _NOTHING_ELSE.replace(_AVERAGE + "|", ""): (30, 2),
+    rf"\b({_AVERAGE})\b": (1e5, 5),
+    rf"{_WORDS}\s*($|[^\sa-z])": (300, 5),
+    ".": (300, 10),
+    "": (np.inf, np.inf),
+}
+_SURE, _BARE, _MEAN, _PHRASE, _LIKE_A_NAME, _NO_LABEL = range(len(_LABELS))
+# Those that a blank key needs, by what else its row has.
+_NAMELESS, _NAMED, _NUMBERED = 15, 2500, 1e5
+_MISFIT = 1 / 30
 
 ReadColumns = Callable[[], list[pa.Array]]
 
@@ -69,16 +80,26 @@ def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | Non
         return np.bincount(owners, values, len(counts))
 
     found = np.zeros(len(counts), bool) if texts is None else matches(texts, _MENTION)
-    for column in columns:
+    ends_blank = [_blank(column.take(lasts)) for column in columns]
+    levels = np.where(np.any(ends_blank, axis=0), _MOST_LEVELS, 2)
+    for column, is_blank in zip(columns, ends_blank, strict=True):
         if texts is None:
             found |= by_file(_labelled(column)) > 0
-        if (ends_blank := _blank(column.take(lasts))).any():
-            found |= ends_blank & (by_file(_blank(column)) == 1) & (counts >= _FEW)
+        if is_blank.any():
+            found |= is_blank & (by_file(_blank(column)) == 1) & (counts >= _FEW)
         if str(column.type).startswith(_NUMBERS):
             values = np.nan_to_num(_numbers(column))
-            adds_up = np.isclose(2 * values[lasts], by_file(values), rtol=1e-4)
-            found |= adds_up & (values[lasts] != 0) & (counts >= _FEW)
+            times = by_file(values) / np.where(values[lasts], values[lasts], np.inf)
+            found |= np.isclose(times, np.rint(times).clip(2, levels), 1e-4) & (counts >= _FEW)
     return found
+
+
+def peaks_by_a_blank(columns: list[pa.Array]) -> bool:
+    """Whether a column's largest number is in a row that lacks a key, as a subtotal would be."""
+    keys = [x for x in columns if 0 < x.null_count < len(x)]
+    figures = (_numbers(x) for x in columns if keys and str(x.type).startswith(_NUMBERS))
+    peaks = np.array([np.nan_to_num(np.abs(x)).argmax() for x in figures], int)
+    return any(x.take(peaks).null_count for x in keys)
 
 
 def suspect_chunk(columns: list[pa.Array], lines: pa.Array | None) -> bool:
@@ -107,9 +128,9 @@ def _stands_out(column: pa.Array) -> bool:
     if not last.is_valid or not str(column.type).startswith(_NUMBERS):
         return False
     *others, own = (abs(float(x or 0)) for x in column[-10:].to_pylist())
-    if not own or own * 1.002 < sum(others):
+    if not own or own * _FEW < sum(others):
         return False
-    return bool(np.nansum(np.abs(_numbers(column[-_LAST_ROWS:]))) / 2 <= own * 1.001)
+    return bool(np.nansum(np.abs(_numbers(column[-_SAMPLE_ROWS:]))) <= own * _MOST_LEVELS)
 
 
 def _has_a_rare_bare_label(text: pa.Array) -> bool:
@@ -125,145 +146,182 @@ def _has_a_rare_bare_label(text: pa.Array) -> bool:
 class _Rows(NamedTuple):
     """Some rows, with each run of those that cannot be totals added up to one."""
 
-    values: Vector
-    """A number for each column, and then one that counts rows."""
-    labels: list[str]
-    odds_needed: Vector
-    """Those of the last row that has a number or a label; zero for the others."""
-    nonzero: Vector
-    spoiled: Vector
-    """For each column, whether it has a cell such as 4x."""
+    tallies: Vector
+    """For each row and column: the number, how many it adds up, and how many rows it stands for."""
+    labels: Vector
+    gaps: Vector
+    """For each row and column, the odds that its blank needs; infinite where it has none."""
+    is_counted: Vector
+    """It has a number or a label, unlike a note below the table."""
+    units: Vector
+    """For each chunk and column, the step between its numbers."""
 
 
 def find(chunks: Iterable[ReadColumns], decimal: str, threads: int = 1) -> list[int]:
-    """The numbers of the total rows, among all the rows of a file."""
+    """The numbers of the total rows, among all the rows of a file.
+
+    Some sets of rows are tried as the totals of all the others. The best is taken out, and so on.
+    """
     condensed = in_order(lambda read: _condensed(read(), decimal), chunks, threads)
     if not (parts := [each for each in condensed if each]):
         return []
-    values, labels, odds_needed, nonzero, spoiled = zip(*parts, strict=True)
-    rows = _Rows(
-        np.vstack(values),
-        [label for each in labels for label in each],
-        np.concatenate(odds_needed),
-        np.sum(nonzero, axis=0),
-        np.any(spoiled, axis=0),
-    )
-    found, labelled = np.zeros(len(rows.labels), bool), np.array(rows.labels, object) != ""
-    running = np.cumsum(np.nan_to_num(rows.values) * ~labelled[:, None], axis=0)
-    for last in np.flatnonzero(rows.odds_needed)[-1:]:
-        own, is_last = rows.values[last], np.flatnonzero(labelled) == last
-        # A column of flags, or of one number, is easily equalled.
-        others = (running[-1] - np.nan_to_num(own)) * (rows.nonzero > 2)
-        found[last] = _odds(own, others, one_in=2) * others[-1] >= rows.odds_needed[last]
-        if labelled.any():
-            found[labelled] = _labelled_totals(rows, labelled, running, is_last)
-    return list(map(int, np.cumsum(rows.values[:, -1])[found] - 1))
+    rows = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    tallies, labels = rows.tallies, rows.labels
+    places, labelled = np.cumsum(tallies[:, 0, 2], dtype=int) - 1, labels != _NO_LABEL
+    # Below a column of text, a total counts the rows.
+    is_text = ~tallies[~labelled, :, 1].any(axis=0) & tallies[labelled, :, 1].any(axis=0)
+    tallies[np.ix_(~labelled, is_text)] = tallies[np.ix_(~labelled, is_text)][..., 2:]
+    found, sets = np.zeros(len(labels), bool), _sets_to_try(rows)
+
+    def margin(needs: Vector) -> float:
+        if not (marked := np.isfinite(needs) & ~found).any():
+            return -1
+        # A report that has totals is likely to have averages and other margins.
+        needs = needs * np.where(found.any() & (~labelled | (labels == _MEAN)), _MISFIT, 1)
+        odds = _log_odds(rows, marked, ~marked & ~found)
+        return float(odds - np.log(needs[marked].min() * 0.999))
+
+    while max(margins := list(map(margin, sets))) >= 0:
+        found |= np.isfinite(sets[np.argmax(margins)])
+    return list(map(int, places[found]))
 
 
-def _labelled_totals(rows: _Rows, labelled: Vector, running: Vector, is_last: Vector) -> Vector:
-    own, above, data = rows.values[labelled], running[labelled], running[-1]
-    labels = pc.filter(pa.array(rows.labels), labelled)
-    bare, like_a_name = matches(labels, _NOTHING_ELSE), matches(labels, _BEGINS_A_NAME)
+def _sets_to_try(rows: _Rows) -> list[Vector]:
+    """For each set and row, the odds that the row asks for; infinite if it is not in the set."""
+    labels, gaps, labelled = rows.labels, rows.gaps, rows.labels != _NO_LABEL
+    is_last = np.cumsum(rows.is_counted[::-1])[::-1] == 1
+    at_the_foot = np.cumsum((rows.is_counted & ~labelled)[::-1])[::-1] == 0
+    at_the_top = (np.cumsum(~labelled) == 0) & (labels != _MEAN)
+    has_a_gap = np.isfinite(gaps[:, np.isinf(gaps[~labelled]).all(axis=0)]).any(axis=1)
+    within, at_an_end = np.array([*_LABELS.values()])[labels].T / np.where(has_a_gap, 4, 1)
+    by_label = np.where(at_the_foot | at_the_top, at_an_end, within)
+    sets = [np.where(labels <= kind, by_label, np.inf) for kind in range(_NO_LABEL)]
+    # The same label may be a name elsewhere in the file.
+    sets += [np.where(each, within, np.inf) for each in (is_last, at_the_foot, at_the_top)]
+    for gap in gaps[:, np.isfinite(gaps).any(axis=0)].T:
+        # Blanks are common, unless one stands alone in the last row.
+        needs = gap * np.where(is_last & (np.isfinite(gap).sum() == 1), 1, 8)
+        sets += [needs, np.where(labels <= _PHRASE, by_label, needs)]
+    return list({each.tobytes(): each for each in sets}.values())
 
-    def equals(sums: Vector, fewest: Vector | int = 2) -> Vector:
-        # A report rounds each row, but adds up the exact figures.
-        rounding = np.minimum(np.abs(sums) * 0.011, sums[..., -1:] / 2) * bare[:, None]
-        near = np.where((np.abs(own - sums) <= rounding) & (sums[..., -1:] >= _FEW), own, sums)
-        # Two of Total Yogurt may well stand below two single items.
-        odds_needed = np.where(like_a_name, np.where(_odds(own, near, one_in=1), 5, 20), 1)
-        return np.asarray((_odds(own, near) >= odds_needed) & (sums[..., -1] >= fewest))
 
+def _log_odds(rows: _Rows, marked: Vector, others: Vector) -> float:
+    """Those against the marked rows adding up the others by chance, in the order that fits best."""
+    running = np.cumsum(np.nan_to_num(rows.tallies) * others[:, None, None], axis=0)
+    own, above, data = rows.tallies[marked, :, 0], running[marked], running[-1:]
+    labels, unit = rows.labels[marked], rows.units.min(axis=0)
     # A subtotal stands below its group or above it, or runs on from the top.
-    groups = np.diff(above, axis=0, prepend=0, append=[data])
-    # Some of the rows with a label may be data.
-    all_others = data + np.nansum(own, axis=0) - np.nan_to_num(own)
-    at_an_end = (above[:, -1] == 0) | (above[:, -1] == data[-1])
-    found = (equals(data, 1 + like_a_name) | equals(all_others)) & (bare | at_an_end)
-    for sums in (groups[:-1], groups[1:], above):
-        fits = equals(sums, 1)
-        # Total Care equals its neighbours now and then. Subtotals do as a rule.
-        is_the_rule = fits.sum() > 1 and (fits | found).mean() > 0.7 and equals(sums).any()
-        # Among many candidates, some fit by chance.
-        is_unlikely = (_odds(own, sums) + 1) * sums[:, -1] >= bare.sum() ** 2
-        is_unlikely &= (sums[:, -1] > 1) | is_last
-        is_usual = fits[bare].sum() > max(1, bare.sum() / 2)
-        found |= fits & ((bare & (is_unlikely | is_usual)) | is_the_rule)
-    found |= is_last & (matches(labels, _NEVER_A_NAME) | (bare & _is_footer(rows, own[-1], data)))
-    means = data / max(data[-1], 1)
-    is_mean = _odds(own, np.where(own == means.round(1), own, means), one_in=1) > 0
-    is_mean &= found.any() | (is_last & (data[-1] >= _FEW))
-    found = np.where(matches(labels, f"^\\W*({_AVERAGE})"), is_mean, found)
-    # The rows of one label are all totals, or all data.
-    kinds = labels.dictionary_encode().indices.to_numpy()
-    is_total = 2 * np.bincount(kinds, found) > np.bincount(kinds)
-    # But below all data, a sum that is no chance speaks for itself, and so do groups that make it.
-    is_grand = bare & is_last & (np.maximum(_odds(own, data), _odds(own, all_others)) >= _NO_CHANCE)
-    at_the_foot = (above[:, -1] == data[-1]) & ~is_grand
-    are_groups = at_the_foot.sum() > 1 and _odds(own[at_the_foot].sum(axis=0), data) >= _NO_CHANCE
-    return np.asarray(is_total[kinds] | is_grand | (at_the_foot & are_groups))
+    before, after = _groups(above), _groups(data - above[::-1])[::-1]
+    of_all, *orders = (_odds(own, x, unit, labels == _MEAN) for x in (data, before, after, above))
+    is_plain = (labels <= _PHRASE) & (labels != _MEAN)
+    orders[0] = np.maximum(orders[0], _odds_of_excess(own, before) * is_plain)
+    logs = [np.log(np.maximum(each, of_all).clip(_MISFIT)).sum() for each in orders]
+    # In any order, the subtotals of each level add up to all the data.
+    levels = np.arange(1, min(len(own), _MOST_LEVELS) + 1)[:, None]
+    together = _odds(np.nansum(own, axis=0) / levels, data, unit, False) * _MISFIT / len(own)
+    together[1:] *= max(of_all.max(), 1)
+    if together.any():
+        logs.append(np.log(together.max()))
+    return float(max(logs))
 
 
-def _is_footer(rows: _Rows, own: Vector, sums: Vector) -> bool:
-    """A last row whose sums are zero or left out, lack a spoiled number, or count rows of text."""
-    has_a_gap = np.isfinite(rows.odds_needed[rows.odds_needed > 0][-1])
-    agrees = (np.isnan(own) | np.isclose(own, sums))[:-1].all()
-    exceeds = (own > sums) & (sums > 0) & rows.spoiled
-    counts = (own == sums[-1]) & (rows.nonzero == 0) & (sums[-1] > 1)
-    return bool((agrees and (has_a_gap or rows.nonzero[:-1].any())) or (exceeds | counts).any())
+def _odds_of_excess(own: Vector, tallies: Vector) -> Vector:
+    """A filtered export keeps the total of all rows, and visitors are counted only once."""
+    sums, counts = tallies[..., 0], tallies[..., 1]
+    exceeds = (counts > 1) & (sums > 0) & (own >= sums * (0.5 + 2 / counts.clip(4)))
+    in_most = 2 * exceeds.sum(axis=1) >= (~np.isnan(own) & (counts > 0)).sum(axis=1)
+    return np.asarray(in_most * ((counts * exceeds).max(axis=1) ** 2 / 4).clip(max=20))
 
 
-def _odds(own: Vector, sums: Vector, one_in: int = 3) -> Vector:
-    """Roughly those against a row equalling the sums by chance; zero if it does not equal them.
-
-    Some columns of a total row hold an average or a maximum, so one in three will do.
-    """
-    own, sums = own[..., :-1], sums[..., :-1]
-    compared = ~np.isnan(own) & (np.abs(sums) > 1e-9)
-    whole = (own == np.rint(own)) & (sums == np.rint(sums))
-    equal = compared & (np.abs(own - sums) <= _rounding(sums) * ~whole)
-    # Small numbers and round ones meet most easily.
-    each = np.where(whole, np.minimum(np.abs(sums), np.where(sums % 10, 100, 20)), 100)
-    enough = equal.any(axis=-1) & (one_in * equal.sum(axis=-1) >= compared.sum(axis=-1))
-    return np.asarray(enough * np.sort(np.where(equal, each, 1))[..., -_FEW:].prod(axis=-1))
+def _groups(above: Vector) -> Vector:
+    """Of several totals in a row, each is a level higher, and reaches back to its last peer."""
+    levels = np.arange(len(above)) - np.searchsorted(above[:, 0, 2], above[:, 0, 2])
+    groups = above.copy()
+    for level in range(_MOST_LEVELS):
+        groups[levels == level] = np.diff(above[levels == level], axis=0, prepend=0)
+    return groups
 
 
-def _rounding(sums: Vector) -> Vector:
-    """A cent, within reason."""
-    return np.asarray(np.clip(0.011, np.abs(sums) * 1e-4, np.abs(sums) * 0.02))
-
-
-def _nonzero(values: Vector) -> Vector:
-    """How many each column has that rounding would not hide beside its second largest."""
-    sizes = np.abs(values)
-    second = np.partition(sizes, -2)[:, -2:-1] if sizes.shape[1] > 1 else sizes
-    return np.asarray((sizes > _rounding(second)).sum(axis=1))
+def _odds(own: Vector, tallies: Vector, unit: Vector, is_mean: Vector | bool) -> Vector:
+    """Roughly those against each row equalling its sums by chance; zero if it does not."""
+    sums, counts, rows = np.moveaxis(tallies, -1, 0)
+    is_mean, compared = np.reshape(is_mean, (-1, 1)), ~np.isnan(own) & (counts > 0)
+    sums = np.where(is_mean, sums / rows.clip(1), sums)
+    # A report rounds each row, but adds up the exact figures.
+    rounding = np.minimum(unit * np.where(is_mean, 0.5, np.sqrt(counts)), np.abs(sums) * 0.011)
+    errors = np.abs(own - sums)
+    equal = compared & (errors <= np.maximum(rounding, np.abs(sums) * 1e-6 + 1e-7))
+    # Small numbers and round ones meet most easily, and one row often repeats another.
+    steps = (np.abs(sums) / np.fmax(unit, 2 * errors)).clip(1, 1e4)
+    telling = equal & (counts > 1 + is_mean)
+    odds = np.sort(np.where(telling, steps, 1))[:, -_FEW:].prod(axis=1)
+    odds *= np.where(telling & ~is_mean, np.minimum(counts, steps).clip(2), 1).max(axis=1)
+    # Some columns of a total row hold a key, an average or a maximum.
+    share = equal.sum(axis=1) / compared.sum(axis=1).clip(1)
+    return np.where(np.isnan(own).all(axis=1), 1, odds * share**2)
 
 
 def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
     columns = list(_single_values(given))
     if not columns or not (length := len(columns[0])):
         return None
-    values = np.array([*(_numbers(each, decimal) for each in columns), np.ones(length)])
-    labels, spoiled = np.full(length, "", object), np.zeros(len(values), bool)
-    for place, column in reversed(list(enumerate(columns))):
-        if column.type == pa.string() and (unread := np.isnan(values[place])).any():
-            found = _labelled(column)
-            labels[found] = [x.strip().lower() for x in pc.filter(column, found).to_pylist()]
-            spoiled[place] = not unread.all() and matches(pc.filter(column, unread), r"\d").any()
-    labelled, odds_needed = labels != "", np.zeros(length)
-    counted = labelled | ~np.isnan(values[:-1]).all(axis=0)
+    values, labels = np.array([_numbers(x, decimal) for x in columns]), np.full(length, _NO_LABEL)
+    for column, figures in zip(columns, values, strict=True):
+        if np.isnan(figures).any() and (found := _labelled(column)).any():
+            text = pc.utf8_lower(pc.filter(column, found))
+            kinds = np.argmax([matches(text, each) for each in _LABELS], axis=0)
+            labels[found] = np.minimum(labels[found], kinds)
+    labelled = labels != _NO_LABEL
+    has_figures = ~np.isnan(values).all(axis=0)
+    counted = labelled | has_figures | (not has_figures[~labelled].any())
+    gaps = dict(_gaps(columns, values, counted))
     # Where rows are numbered, 1 + 2 = 3 means nothing. Three rows show that only in column one.
     numbering = (np.diff(values) == 1).all(axis=1) & (length >= _FEW)
     numbering[1:] &= length > _FEW
     values[numbering] = np.nan
-    for last in np.flatnonzero(counted)[-1:].tolist():
-        odds_needed[last] = _odds_needed(columns, counted, last, values[:-1, last])
-    apart = labelled | (odds_needed > 0)
+    apart = np.any([labelled, *(gap > 0 for gap in gaps.values())], axis=0)
     starts = np.flatnonzero(apart | np.append(True, apart[:-1]))
+    needs = np.full((len(starts), len(columns)), np.inf)
+    for place, gap in gaps.items():
+        need = gap[starts] * (_NUMBERED / _NAMELESS if numbering.any() and sum(gap > 0) == 1 else 1)
+        needs[:, place] = np.where(need, need, np.inf)
     filled = np.nan_to_num(values)
+    units, least = np.array([_scale(each) for each in filled]).T
     sums = np.where(apart[starts], values[:, starts], np.add.reduceat(filled, starts, axis=1))
-    nonzero = _nonzero(filled * ~labelled)
-    return _Rows(sums.T, list(labels[starts]), odds_needed[starts], nonzero, spoiled)
+    counts = np.add.reduceat(np.abs(filled) > least[:, None], starts, axis=1, dtype=int)
+    tallies = np.stack(np.broadcast_arrays(sums, counts, np.diff(starts, append=length))).T
+    is_counted = np.logical_or.reduceat(counted, starts)
+    return _Rows(tallies, labels[starts], needs, is_counted, units[None])
+
+
+def _scale(figures: Vector) -> tuple[float, float]:
+    """The step between a column's numbers, and the size below which rounding would hide one."""
+    if not len(sizes := np.abs(figures[figures != 0][-_SAMPLE_ROWS:])):
+        return 1e100, 0
+    step = np.gcd.reduce(np.rint(sizes * 1e4 % 2**53).astype(int))
+    return max(step, 1) / 1e4, np.median(sizes) / 1000
+
+
+def _gaps(columns: list[pa.Array], values: Vector, counted: Vector) -> Iterator[tuple[int, Vector]]:
+    """The columns that are blank in one row, or in rows of large numbers, and the odds for each."""
+    sizes, is_text = np.abs(np.nan_to_num(values)), np.isnan(values).all(axis=1)
+    for place in np.flatnonzero(np.isnan(values[:, counted]).any(axis=1)).tolist():
+        blank = _blank(columns[place])
+        blank, filled = blank & counted, ~blank & counted
+        if not (blank.any() and filled.any()):
+            continue
+        if (
+            blank.sum() <= 30
+            or (sizes @ blank / blank.sum() > 1.2 * sizes @ filled / filled.sum()).any()
+        ):
+            is_named = np.zeros(len(blank), bool)
+            for words in (columns[at] for at in np.flatnonzero(is_text)):
+                own = pc.filter(words, blank)
+                is_named[blank] |= ~flags(pc.is_in(own, pc.filter(words, filled))) & ~_blank(own)
+                if is_named.sum() > max(1, blank.sum() / 2):
+                    break
+            else:
+                yield place, blank * np.where(is_named, _NAMED, _NAMELESS)
 
 
 def _single_values(columns: list[pa.Array]) -> Iterator[pa.Array]:
@@ -274,17 +332,6 @@ def _single_values(columns: list[pa.Array]) -> Iterator[pa.Array]:
             yield column.cast(pa.string())
         elif str(column.type).startswith((*_NUMBERS, "date", "timestamp")):
             yield column
-
-
-def _odds_needed(columns: list[pa.Array], counted: Vector, last: int, values: Vector) -> float:
-    """With no label, a total shows by a cell that is blank in the last row alone."""
-    blank = np.array([_blank(each[last : last + 1])[0] for each in columns])
-    gaps = (columns[at] for at in np.flatnonzero(blank))
-    if not any(_blank(x)[counted].sum() == 1 and not _blank(x).all() for x in gaps):
-        return np.inf
-    words = (columns[at] for at in np.flatnonzero(np.isnan(values) & ~blank))
-    has_a_name = any(pc.index(each, each[last]).as_py() == last for each in words)
-    return _ODDS_IF_NAMED if has_a_name else _ODDS_IF_NAMELESS
 
 
 def _labelled(column: pa.Array) -> Vector:

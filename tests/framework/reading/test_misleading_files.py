@@ -57,6 +57,9 @@ def shops(tmp_path, text, *options, layout=SHOPS, **how):
         ("A,x\nB,y\nTotal,\n", [4]),
         ("A,12\nB,14\nC,9\nAvg,11.7\n", [5]),
         ("Shell,10.25\nTotal,20.10\nBP,31.17\nEni,5.55\nTotal,67.07\n", [6]),
+        ("A,12\nB,14\nC,9\nTotal,80\n", [5]),
+        ("A,12\nB,14\nC,9\nD,3\nE,8\nF,20\nTotal,61\n", [8]),
+        ("A,12\nB,14\nC,9\nSubtotal,50\nD,3\nE,8\nF,2\nSubtotal,31\nTotal,81\n", [5, 9, 10]),
         ("A,10.25\nB,20.10\nC,31.17\nD,5.55\nTotal EUR,41.42\nTotal USD,25.65\n", [6, 7]),
         ("A,10.25\nB,20.10\nC,31.17\nD,5.55\nTotal,41.42\nTotal,25.65\nTotal,67.07\n", [6, 7, 8]),
     ],
@@ -89,6 +92,10 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "shop,sold\nJam,4\nTotal Yogurt,7\nTea,3\n",
         "shop,sold\nPoor,1\nAverage,2\nGood,3\n",
         "shop,sold\nPoor,1\nGood,4\nAverage,5\n",
+        "shop,sold\nShell,3\nEsso,4\nTotal,7\nBP,5\n",
+        "shop,sold\nBP,120\nEni,95\nShell,210\nTotal,260\n",
+        "shop,sold\nShell,5\nTotal,5\n",
+        "shop,sold\nBasic,10\nPlus,30\nPremium,50\nAverage,30\n",
         "shop,sold\nMilk,1\nTea,1\nTotal Yogurt,2\n",
         "shop,sold\nMilk,2.5\nTotal Yogurt,2.5\n",
         "shop,sold,price\nMilk,4,0.99\nTea,3,2.10\nTotal Yogurt,7,1.49\n",
@@ -105,6 +112,9 @@ def test_a_shop_that_is_called_total_is_data(tmp_path, text):
         ((1, 2, 3, 6), "D", False),
         ((100, 200, 300, 600), "D", False),
         ((12, 14, 9, 35), "D", False),
+        ((45, 32, 51, 128), "D", False),
+        ((2.5, 7.25, 1.75, 11.5), "D", False),
+        ((1e-9, 1e-9, 1e-9, 3e-9), "", False),
         ((1, 2, 3, 6), "", True),
         ((1, 2, 3, 6), "A", True),
         ((10.25, 3.5, 7.99, 21.74), "Saldo", True),
@@ -117,8 +127,51 @@ def test_a_last_row_with_a_gap_and_a_name_of_its_own_needs_more_than_a_likely_su
     assert [line for line, *_ in shops(tmp_path, text, layout=SALES).rejects] == [5] * is_total
 
 
+def test_a_numbered_last_row_is_a_record_whatever_it_adds_up_to(tmp_path):
+    text = "n,shop,sold\n1,A,10.25\n2,B,3.5\n3,C,7.99\n4,,21.74\n"
+    assert shops(tmp_path, text).column("shop") == ["A", "B", "C", None]
+
+
+GROUPED = {
+    "rollup": "N,A,3 N,B,4 *N,,7 S,A,1 S,C,5 *S,,6 *,,13",
+    "no grand total": "N,A,31 N,B,42 *N,,73 S,A,11 *S,,11",
+    "nulls first": "*,,13 *N,,7 N,A,3 N,B,4 *S,,6 S,A,1 S,C,5",
+    "in any order": "*,,131 S,C,52 N,A,31 S,A,8 N,B,40 *S,,60 *N,,71",
+    "cube": "N,A,31 N,B,40 *N,,71 S,A,8 S,B,52 *S,,60 *,A,39 *,B,92 *,,131",
+    "a label for the whole": "N,A,3 N,B,4 *N,,7 S,A,1 S,C,5 *S,,6 *Total,,13",
+    "losses": "N,A,30.5 N,B,-41.25 *N,,-10.75 S,A,8.1 S,C,-5 *S,,3.1 *,,-7.65",
+    "shops that are unknown": "N,A,3 N,,4 N,B,7 S,,1 S,C,5 S,,5",
+    "credits without a shop": "debit,A,31.5 debit,B,42.2 credit,,73.7 debit,A,9.9 credit,,9.9",
+}
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl"])
+@pytest.mark.parametrize("rows", GROUPED.values(), ids=GROUPED)
+def test_subtotals_with_blank_keys_are_bad_records(tmp_path, rows, ending):
+    cells = [row.lstrip("*").split(",") for row in rows.split()]
+    table = pa.Table.from_pylist(
+        [{"area": area or None, "shop": shop or None, "sold": float(x)} for area, shop, x in cells]
+    )
+    result = read(SALES, saved_table(tmp_path / f"s.{ending}", table))
+    data = [row.split(",")[2] for row in rows.split() if row[0] != "*"]
+    assert result.column("sold") == list(map(Decimal, data))
+
+
+@pytest.mark.parametrize("null", ["", "NULL", "\\N"])
+def test_a_rollup_of_three_levels_in_a_large_file(tmp_path, monkeypatch, null):
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 400)
+    months = "".join(f"Y,{n},A,{n}\nY,{n},B,30\nY,{n},{null},{n + 30}\n" for n in range(1, 13))
+    years = [f"{months}Y,{null},{null},438\n".replace("Y", year) for year in ("2025", "2026")]
+    text = f"year,month,shop,sold\n{''.join(years)}{null},{null},{null},876\n"
+    result = shops(tmp_path, text, layout=SALES)
+    assert (result.column("shop"), sum(result.column("sold"))) == (["A", "B"] * 24, 876)
+
+
 def saved(path, rows):
-    table = pa.Table.from_pylist([{"shop": shop, "sold": sold} for shop, sold in rows])
+    return saved_table(path, pa.Table.from_pylist([{"shop": x, "sold": n} for x, n in rows]))
+
+
+def saved_table(path, table):
     write(path, "")
     if path.suffix == ".jsonl":
         write_lines(path, table.to_pylist())
