@@ -99,5 +99,10 @@ def as_one_value(text: bytes | memoryview) -> pa.Array:
     return slices(text, np.array([0, len(text)]))
 
 
+def holds(text: pa.Array, pattern: str) -> bool:
+    """One search of all the text costs a fraction of one for each value."""
+    return bool(matches(as_one_value(text_bytes(text)), pattern)[0])
+
+
 def joined(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*parts, "")

@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import accumulate, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -22,8 +22,13 @@ MAX_COLUMNS = 50_000
 _SEPARATORS = ",;\t|"
 _SEARCHED_LINES = 50
 _STACKED_ROWS = 3
-_TITLE = re.compile(r"(?i).*:|(report|generated|exported|created|printed|as of|period)\b.*")
+_TITLE = re.compile(
+    r"(?i).*:|(report|generated|exported|created|printed|prepared|as of|period|from|to|date|title"
+    r"|source|author|account|client|company|currency|department|region|country|units?)\b.*"
+)
 _YEAR = re.compile(r"\s*(19|20)\d\d\s*")
+RULE = re.compile(r"[-=+|:,;\s]*(--|==)[-=+|:,;\s]*")
+"""A line such as SQL clients and Markdown draw below a header."""
 
 
 def is_figure(cell: str) -> bool:
@@ -56,8 +61,9 @@ class Syntax:
         end = text.index("\n", at)
         if text.find('"', at, end) < 0:
             return text[at:end].split(self.separator), end + 1
-        cells = []
-        while found := _cell_pattern(self).match(text, at):
+        cells, ends = [], f"{self.separator}\n"
+        cell = re.compile(f' *+(?:"({self.quoted_character}*+)" *+|(?!")([^{ends}]*+))([{ends}])')
+        while found := cell.match(text, at):
             quoted, bare, after = found.groups()
             escapes = r'["\\](")|\\(\\)' if self.backslash else '"(")()'
             cells.append(bare if quoted is None else re.sub(escapes, r"\1\2", quoted))
@@ -72,12 +78,6 @@ class Syntax:
             cells, end = self.split(text, at)
             at, line = end, line + text.count("\n", at, end)
             yield Row(cells, line)
-
-
-@cache
-def _cell_pattern(syntax: Syntax) -> re.Pattern[str]:
-    ends = f"{syntax.separator}\n"
-    return re.compile(f' *+(?:"({syntax.quoted_character}*+)" *+|(?!")([^{ends}]*+))([{ends}])')
 
 
 @dataclass(frozen=True)
@@ -97,40 +97,37 @@ class CsvHeader:
     """Some of those below it, which show what its columns hold."""
 
 
-class _Candidate(NamedTuple):
-    rank: tuple[int, ...]
-    syntax: Syntax
-    rows: list[Row]
-    at: int
+_Candidate = tuple[tuple[int, ...], Syntax, list[Row], int]
+"""Its rank, the rows under its syntax, and its place among them."""
 
 
 def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
     flat = [x for x in source.layouts if not any(f.fields or f.repeated for f in x.fields)]
     source = replace(source, layouts=flat or source.layouts)
     found = (_search(syntax, rows, source) for syntax, rows in _readings(head, source))
-    _, syntax, rows, at = max(found, key=lambda each: each.rank)
+    _, syntax, rows, at = max(found, key=itemgetter(0))
     names, qualified, end = _stacked(rows, at, source)
     if len(names) > MAX_COLUMNS:
         raise JobError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
     layout = source.best_layout([*names, *qualified])
     places = _places(layout, names, qualified, rows, source)
-    titles = [place for place in range(at) if rows[place].filled]
-    # Groups such as 2025 and 2026 tell the repeated names below them apart.
-    has_groups = qualified and len({name for name in names if name.strip()}) < rows[at].filled
+    end += any(RULE.fullmatch(",".join(row.cells)) for row in rows[end + 1 : end + 2])
     below = [row.cells for row in rows[end + 1 :] if row.filled and row.cells != names]
-    for place in titles[:-1] if has_groups else titles:
-        is_data = _is_data(rows[place], rows[at], below, layout, places)
-        is_data |= not has_groups and _are_words_like(rows[place:at], below)
-        if is_data and not _is_title(rows[place : at + 1], below):
-            raise JobError(
-                f"line {rows[place].last_line} looks like data, but the header is on line "
-                f"{rows[at].last_line}. Move the header to the top, or delete that line."
-            )
+    # Groups such as 2025 and 2026 tell the repeated names below them apart.
+    has_groups = bool(qualified) and len(set(filter(str.strip, names))) < rows[at].filled
+    above = rows[: max(at - has_groups, 0)]
+    alike = [row for row in above if _is_like_data(row, rows[at], below, layout, places)]
+    if alike and not _are_titles(alike, above, names, below):
+        raise JobError(
+            f"line {alike[0].last_line} looks like data, but the header is on line "
+            f"{rows[at].last_line}. Move the header to the top, or delete that line."
+        )
+    titles = sum(1 for row in rows[:at] if row.filled)
     usual = Counter([*map(len, below), len(names)]).most_common(1)[0][0]
     usual = len(names) if "".join(names[usual:]).strip() else usual
     spans_lines = '"' in head and any(line.count('"') % 2 for line in head.split("\n"))
     return layout, CsvHeader(
-        syntax, names, rows[end].last_line, places, len(titles), usual, spans_lines, below
+        syntax, names, rows[end].last_line, places, titles, usual, spans_lines, below
     )
 
 
@@ -182,15 +179,15 @@ def _search(syntax: Syntax, rows: list[Row], source: Source) -> _Candidate:
     """The first row that has the names a layout needs; failing that, the nearest miss."""
     if source.options.header:
         given = Row(source.options.header.split(","), 0)
-        return _Candidate(_fit(syntax, len(given.cells), rows), syntax, [given, *rows], 0)
-    misses = []
+        return _fit(syntax, len(given.cells), rows), syntax, [given, *rows], 0
+    misses: list[_Candidate] = []
     for at, row in enumerate(rows):
         known = max(len(source.recognised(x.fields, row.cells)) for x in source.layouts)
         names, qualified, _ = _stacked(rows, at, source)
         if source.suffices([*names, *qualified]):
-            return _Candidate((True, -row.last_line, known, row.filled), syntax, rows, at)
-        misses.append(_Candidate((False, known, row.filled, -row.last_line), syntax, rows, at))
-    return max(misses, key=lambda each: each.rank)
+            return (True, -row.last_line, known, row.filled), syntax, rows, at
+        misses.append(((False, known, row.filled, -row.last_line), syntax, rows, at))
+    return max(misses, key=itemgetter(0))
 
 
 def _fit(syntax: Syntax, width: int, rows: Sequence[Row]) -> tuple[int, ...]:
@@ -208,13 +205,8 @@ def _stacked(rows: Sequence[Row], at: int, source: Source) -> tuple[list[str], l
     if levels := _levels(rows, at):
         index = source.recognised(fields, [levels[0][0], levels[1][0]])
         if set(index) - set(source.recognised(fields, names)):
-            upper, qualified, end = levels
-            lower = [upper[0], *rows[at + 1].cells[1:]]
-            return (
-                max(upper, lower, key=lambda x: len(source.recognised(fields, x))),
-                qualified,
-                end,
-            )
+            both = levels[0], [levels[0][0], *rows[at + 1].cells[1:]]
+            return max(both, key=lambda x: len(source.recognised(fields, x))), *levels[1:]
     return names, _under_groups(rows, at), at
 
 
@@ -238,7 +230,8 @@ def _stands_above_names(rows: Sequence[Row]) -> bool:
     names = [[fold(cell) for cell in row.cells if fold(cell)] for row in (first, second)]
     has_groups = any(len(set(x)) < len(x) for x in names) or second.filled > first.filled + 1
     is_full = second.filled >= max(first.filled, data.filled - 1)
-    return is_full and (has_groups or _is_title(rows[:2], [data.cells]))
+    is_title = any(_figures(first.cells)) and _are_titles([first], [first], [], [data.cells])
+    return is_full and (has_groups or is_title)
 
 
 def _figures(cells: Sequence[str]) -> list[bool]:
@@ -281,11 +274,10 @@ def _places(
     return {name: place % len(names) for name, place in found.items()}
 
 
-def _is_data(
+def _is_like_data(
     row: Row, header: Row, data: Sequence[list[str]], layout: Layout, places: dict[str, int]
 ) -> bool:
-    """Sorting a sheet moves its header down, and the rows above it are no titles."""
-    if len(row.cells) < header.filled:
+    if len(row.cells) < header.filled or row.filled > len(header.cells):
         return False
     cells = [*row.cells, *[""] * len(header.cells)]
     fields = (member for member in layout.fields if member.name in places)
@@ -293,25 +285,24 @@ def _is_data(
         filled = any(cell.strip() for cell, _ in typed)
         return filled and all(passes_as(pa.array([cell]), kind) for cell, kind in typed)
     own = _figures(row.cells)
-    return row.filled > 1 and any(own) and (not data or own in map(_figures, data))
+    is_full = row.filled >= (min(2, header.filled) if any(own) else header.filled)
+    return is_full and (own in map(_figures, data) if data else any(own))
 
 
-def _are_words_like(rows: Sequence[Row], data: Sequence[list[str]]) -> bool:
-    """In a file with no figures, only several rows that fill every column are likely to be data."""
-    is_full = all(1 < row.filled == len(cells) for row in rows for cells in data[:1])
-    has_title = any(_TITLE.fullmatch("".join(row.cells[:1]).strip()) for row in rows)
-    return bool(rows[1:] and data and is_full and not (has_title or any(_figures(data[0]))))
-
-
-def _is_title(rows: Sequence[Row], data: Sequence[list[str]]) -> bool:
-    """Of the rows down to the header, whether the first is such as `Report,2026`."""
-    label, *values = rows[0].cells
-    figures = [(place, x) for place, x in enumerate(values, 1) if is_figure(x)]
-    if is_figure(label) or len(figures) != 1:
-        return False
-    [(place, figure)] = figures
-    years_below = any(_YEAR.fullmatch("".join(cells[place : place + 1])) for cells in data)
-    is_set_off = _TITLE.fullmatch(label.strip()) or not all(row.filled for row in rows)
-    return bool(
-        rows[0].filled == 2 and (is_set_off or (_YEAR.fullmatch(figure) and not years_below))
-    )
+def _are_titles(
+    alike: Sequence[Row], above: Sequence[Row], names: list[str], data: Sequence[list[str]]
+) -> bool:
+    """Of the rows above the header, those like data may still be such as `Report,2026`."""
+    rows = [row.cells for row in alike]
+    has_label = any(_TITLE.fullmatch("".join(row.cells[:1]).strip()) for row in above)
+    is_set_off = has_label or not all(row.filled for row in above[above.index(alike[0]) :])
+    if figures := [cell for cells in rows for cell in cells if is_figure(cell)]:
+        are_pairs = all(row.filled == 2 and not is_figure(row.cells[0]) for row in alike)
+        years_below = any(_YEAR.fullmatch(cell) for cells in data for cell in cells)
+        are_years = all(map(_YEAR.fullmatch, figures)) and not years_below
+        return are_pairs and (is_set_off or are_years)
+    # Words alone show as records if they recur below, or if sorting has put the header among them.
+    columns = [list(map(fold, each)) for each in zip(*rows, names, *data, strict=False)]
+    recurs = any(set(each[: len(rows)]) & set(each[len(rows) + 1 :]) - {""} for each in columns)
+    is_sorted = any(sorted(each) in (each, each[::-1]) for each in columns) and len(rows) > 1
+    return is_set_off or not (recurs or is_sorted or len(rows) > 4)

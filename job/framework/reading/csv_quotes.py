@@ -137,9 +137,7 @@ class Quoting:
         if with_figures == with_any:
             swallows = (rows == filled) & (np.maximum(rows, self.width) > 2)
         else:
-            swallows = (2 * records > filled) | (
-                (rows == filled) & (np.minimum(rows, self.width) > 2)
-            )
+            swallows = (2 * records > filled) | (rows == filled) & (rows > 2) & (self.width > 2)
         for row in np.flatnonzero(swallows)[:1].tolist():
             raise MisleadingLine(
                 lines_before + int(starts[row]) + 1,

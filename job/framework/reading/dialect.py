@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, as_one_value, matches, text_codes
+from job.framework.arrow_text import Vector, as_one_value, holds, matches, text_codes
 from job.framework.errors import JobError
 from job.framework.reading import chunks, json_files, totals
 from job.framework.reading.conventions import FORMULA, Conventions
@@ -26,15 +26,19 @@ from job.framework.reading.json_files import JsonForm, JsonReader
 from job.framework.reading.json_tokens import Tokens
 from job.framework.reading.names import Source
 from job.framework.reading.parquet import ParquetReader
-from job.framework.reading.records import Decoding, Records, leaves, typed_records
+from job.framework.reading.records import Records, leaves, typed_records
+from job.framework.reading.totals import ReadColumns
 from job.framework.reading.values import NUMBER_TYPES, shown_conventions
 from job.framework.storage import StoredFile
 from job.pipeline import Field, Layout
 
 MAY_HAVE_TOTALS, MAY_BE_THOUSANDS = "totals", "thousands"
 """What a chunk may leave in doubt, for a second look at its whole file."""
-_UNIT = r'[^"\d,:;\[\]{}\n]{0,4}'
-_COMMA_DECIMAL = rf'"{_UNIT}\d+(?:(?:[. \xa0\x{{202f}}]\d{{3}})+,\d+|,\d\d?){_UNIT}"'
+_UNIT = r"(?:[-+( $%€£¥₹\xa0]|[A-Z]{3}|kr|R\$)*"
+_GROUPED = r"\d(?:[. \xa0\x{202f}]\d{3})+,\d+"
+_WITH_COMMA = rf'{_UNIT}\d*(?:{_GROUPED}|\d,\d\d?)[^"\d,:;\]}}\n]{{0,4}}'
+_A_SHORT_LIST = r"^\(?[1-3],[2-4]\)?$"
+_COLUMNS_ADDED = 100
 _QUOTATION = r"'[=+\-@][\w .]*'(\s|$)"
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 _CSV_NAME = re.compile(r"\.(csv|tsv|tab|xlsx)(\.\w+)?$", re.IGNORECASE)
@@ -43,7 +47,7 @@ _CSV_NAME = re.compile(r"\.(csv|tsv|tab|xlsx)(\.\w+)?$", re.IGNORECASE)
 @dataclass(frozen=True)
 class Dialect:
     source: Source
-    """With the file's layout, and what its path gives."""
+    """With the file's layout, and what its path and its separator say."""
     conventions: Conventions
     header: CsvHeader | None = None
     guards_formulas: bool = False
@@ -101,32 +105,27 @@ class Head:
     unread: Sequence[str] = field(default_factory=list)
     """The columns or keys that no field takes."""
 
-    def every_column(self, file: BinaryIO) -> Iterator[totals.ReadColumns]:
-        """The file's records from its start, with the columns that no field reads."""
-        dialect, source = self.dialect, self.dialect.source
-        if dialect.parquet:
-            wanted = [*dialect.parquet.taken, *self.unread[: totals.COLUMNS_ADDED]]
-            for batch in dialect.parquet.file.iter_batches(1 << 14, None, wanted):
+    def every_column(self, file: BinaryIO | bytes) -> Iterator[ReadColumns]:
+        """The records of a file, or of text below its header, with the columns that none reads."""
+        dialect, source, unread = self.dialect, self.dialect.source, self.unread[:_COLUMNS_ADDED]
+        if parquet := dialect.parquet:
+            for batch in parquet.file.iter_batches(1 << 14, None, [*parquet.taken, *unread]):
                 yield partial(list, batch.columns)
             return
         if header := dialect.header:
-            places = {*header.places.values(), *range(len(header.names))[: totals.COLUMNS_ADDED]}
+            places = {*header.places.values(), *range(len(header.names))[:_COLUMNS_ADDED]}
             header = replace(header, places={f"@{place}": place for place in sorted(places)})
-            dialect = replace(dialect, header=header)
-        elif unread := self.unread[: totals.COLUMNS_ADDED]:
-            more = [
-                Field(f"@{n}", "STRING", optional=True, aliases=[x]) for n, x in enumerate(unread)
-            ]
+        else:
+            more = (Field(f"@{x}", "STRING", optional=True, aliases=[x]) for x in unread)
             source = source.with_layout(Layout(fields=[*source.layout.fields, *more]))
         source = replace(source, options=replace(source.options, verbatim=not header))
-        file.seek(0)
-        reader = replace(dialect, source=source).text_reader()
-        for decode in reader.read(chunks.whole_file(file, source.options)):
-            yield partial(_columns_of, decode)
+        dialect = replace(dialect, source=source, header=header)
+        blocks = [file] if isinstance(file, bytes) else blocks_of(file, source)
+        for decode in dialect.text_reader(from_start=not isinstance(file, bytes)).read(blocks):
+            yield partial(lambda work: list(work().columns.values()), decode)
 
-
-def _columns_of(decode: Decoding) -> list[pa.Array]:
-    return list(decode().columns.values())
+    def first_columns(self, file: BinaryIO) -> Iterator[ReadColumns]:
+        return islice(self.every_column(file), None if self.complete else 1)
 
 
 @dataclass
@@ -136,6 +135,11 @@ class HeadText:
     is_plain: bool
     is_json: bool
     is_lines: bool
+
+
+def blocks_of(file: BinaryIO, source: Source) -> Iterator[bytes]:
+    file.seek(0)
+    yield from chunks.whole_file(file, source.options)
 
 
 def is_parquet(file: BinaryIO, path: str) -> bool:
@@ -154,9 +158,8 @@ def sniff(file: BinaryIO, stored: StoredFile, source: Source) -> Head | None:
         reader = ParquetReader(file, source)
         dialect = Dialect(reader.source, source.conventions, parquet=reader, first_cut=1)
         raws = [decode() for decode in islice(reader.read(range(1)), 1)]
-        head = Head(
-            dialect, raws, sum(map(len, raws)) == reader.file.metadata.num_rows, reader.unread
-        )
+        complete = sum(map(len, raws)) == reader.file.metadata.num_rows
+        head = Head(dialect, raws, complete, reader.unread)
     elif (start := read_head(file, stored, source)) is None:
         return None
     else:
@@ -165,7 +168,7 @@ def sniff(file: BinaryIO, stored: StoredFile, source: Source) -> Head | None:
     fields = head.dialect.source.layout.fields
     columns = (leaf for raw in head.records for leaf in leaves(fields, raw.columns))
     conventions = shown_conventions(columns, head.dialect.conventions)
-    if conventions.assumed and start and has_decimal_comma(start.text):
+    if conventions.assumed and start and has_decimal_comma([start.text], head.first_columns(file)):
         conventions = replace(conventions, doubtful=",.", unread_comma=True)
     head.dialect = replace(head.dialect, conventions=conventions)
     head.records = [head.dialect.typed(raw) for raw in head.records]
@@ -182,16 +185,13 @@ def sniff(file: BinaryIO, stored: StoredFile, source: Source) -> Head | None:
 def _find_totals(head: Head, file: BinaryIO, text: bytes) -> None:
     """They are bad records or, in the head of a large file, a reason for a second look."""
     dialect, lengths = head.dialect, np.array([len(records) for records in head.records])
-    body = text.split(b"\n", dialect.header.last_line)[-1] if dialect.header else b""
     if dialect.source.options.verbatim or not lengths.any():
         return
-    if (
-        (head.complete and dialect.header)
-        or dialect.may_have_totals(head.records[-1], lengths[-1:], as_one_value(body))
-        or totals.peaks_by_a_blank(dialect.plain(head.records[-1]))
-    ):
-        columns = islice(head.every_column(file), None if head.complete else 1)
-        rows = totals.find(columns, dialect.conventions.decimal)
+    last, header = head.records[-1], dialect.header
+    body = as_one_value(text.split(b"\n", header.last_line)[-1] if header else b"")
+    has_a_sign = (head.complete and header) or dialect.may_have_totals(last, lengths[-1:], body)
+    if has_a_sign or totals.peaks_by_a_blank(dialect.plain(last)):
+        rows = totals.find(head.first_columns(file), dialect.conventions.decimal)
         head.records[0].doubts |= {MAY_HAVE_TOTALS} if rows and not head.complete else set()
         for records, before in zip(head.records, np.cumsum(lengths) - lengths, strict=True):
             own = (row - before for row in rows if 0 <= row - before < len(records))
@@ -201,8 +201,7 @@ def _find_totals(head: Head, file: BinaryIO, text: bytes) -> None:
 def read_head(file: BinaryIO, stored: StoredFile, source: Source) -> HeadText | None:
     """The first block or, if a record is longer than that, as much as holds one."""
     is_plain = chunks.is_plain(file.read(16), source.options) and not stored.gzip_encoded
-    file.seek(0)
-    blocks, text, ended = chunks.whole_file(file, source.options), b"", False
+    blocks, text, ended = blocks_of(file, source), b"", False
 
     def read_more() -> bool:
         nonlocal text, ended
@@ -224,11 +223,9 @@ def read_head(file: BinaryIO, stored: StoredFile, source: Source) -> HeadText | 
     looks_so = text.lstrip()[:1] in b"[{" and not _CSV_NAME.search(stored.path)
     is_json = looks_so or bool(_JSON_NAME.search(stored.path))
     is_lines = is_json and json_files.is_json_lines(text)
-    while (
-        not (json_files.holds_a_record(text, is_lines) if is_json else text.count(b"\n") > 1)
-        and read_more()
-    ):
-        pass
+    while not (json_files.holds_a_record(text, is_lines) if is_json else text.count(b"\n") > 1):
+        if not read_more():
+            break
     complete = ended or (file.tell() >= stored.size if is_plain else not any(blocks))
     if is_lines or not is_json:
         text = text.removesuffix(b"\n") + b"\n" if complete else text[: text.rfind(b"\n") + 1]
@@ -236,15 +233,18 @@ def read_head(file: BinaryIO, stored: StoredFile, source: Source) -> HeadText | 
     return HeadText(text, complete, is_plain, is_json, is_lines)
 
 
-def has_decimal_comma(text: bytes) -> bool:
-    """In any column, even one that is not read."""
-    return b'"' in text and bool(matches(as_one_value(text), _COMMA_DECIMAL)[0])
-
-
-def assumed_conventions(header: CsvHeader, source: Source) -> Conventions:
-    """Spreadsheets separate with semicolons or tabs where the comma is the decimal mark."""
-    in_doubt = source.conventions.assumed and header.syntax.separator != ","
-    return replace(source.conventions, doubtful=",.") if in_doubt else source.conventions
+def has_decimal_comma(blocks: Iterable[bytes], columns: Iterable[ReadColumns]) -> bool:
+    """In a column of numbers, even one that is not read. Only a sign in the text has it decoded."""
+    texts = (as_one_value(each) for each in blocks if b'"' in each)
+    sign = next((each for each in texts if holds(each, f'"{_WITH_COMMA}"')), None)
+    if not sign or holds(sign, rf'"{_UNIT}\d*{_GROUPED}\D{{0,4}}"'):
+        return bool(sign)
+    number = rf"(?i)^({_WITH_COMMA}|{_UNIT}\d+(\.\d{{3}})*\D{{0,4}}|\W*|n/?a|null)$"
+    for text in (x.drop_null() for read in columns for x in read() if x.type == pa.string()):
+        shows = matches(text, f"^{_WITH_COMMA}$") & ~matches(text, _A_SHORT_LIST)
+        if shows.any() and matches(text, number).mean() > 0.8:
+            return True
+    return False
 
 
 def _csv_head(start: HeadText, source: Source) -> Head:
@@ -252,24 +252,21 @@ def _csv_head(start: HeadText, source: Source) -> Head:
     layout, header = sniff_header(text, source)
     # Room for the byte-order mark and the carriage returns that the head has lost.
     first_cut = 3 + sum(len(line) + 2 for line in start.text.split(b"\n", 99)[: header.last_line])
-    dialect = Dialect(
-        source.with_layout(layout),
-        assumed_conventions(header, source),
-        header,
-        first_cut=None if header.spans_lines else first_cut,
-    )
+    if source.conventions.assumed and header.syntax.separator != ",":
+        # Spreadsheets separate with semicolons or tabs where the comma is the decimal mark.
+        source = replace(source, conventions=replace(source.conventions, doubtful=",."))
+    cut = None if header.spans_lines else first_cut
+    dialect = Dialect(source.with_layout(layout), source.conventions, header, first_cut=cut)
     raws: list[Records] = []
     with suppress(EndsInsideQuotes):
         for decode in dialect.text_reader().read([start.text], ends_file=start.complete):
             raws.append(decode())
     texts = [x for raw in raws for f, x in leaves(layout.fields, raw.columns) if f.type == "STRING"]
-    unguarded = header.syntax.separator != "," or any(
-        matches(x, f"^(?:{FORMULA}|{_QUOTATION})").any() for x in texts
-    )
+    unguarded = (matches(x, f"^(?:{FORMULA}|{_QUOTATION})").any() for x in texts)
+    guards = header.syntax.separator == "," and not (verbatim or any(unguarded))
     taken = set(header.places.values())
     unread = [name for place, name in enumerate(header.names) if place not in taken]
-    dialect = replace(dialect, guards_formulas=not (unguarded or verbatim))
-    return Head(dialect, raws, start.complete, unread)
+    return Head(replace(dialect, guards_formulas=guards), raws, start.complete, unread)
 
 
 def _json_head(start: HeadText, source: Source) -> Head:
@@ -284,10 +281,8 @@ def _json_head(start: HeadText, source: Source) -> Head:
         raw, binding = JsonReader(source, form).bind(tokens, batch)
         form, unread = replace(form, extras=frozenset(binding.extras)), unread or binding.unread
         raws.append(raw)
-    first_cut = 1 if start.is_lines else None
-    dialect = Dialect(
-        source.with_layout(source.layout), source.conventions, json=form, first_cut=first_cut
-    )
+    source, first_cut = source.with_layout(source.layout), 1 if start.is_lines else None
+    dialect = Dialect(source, source.conventions, json=form, first_cut=first_cut)
     return Head(dialect, raws, start.complete, unread)
 
 

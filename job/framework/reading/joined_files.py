@@ -9,11 +9,13 @@ from itertools import takewhile
 import numpy as np
 import pyarrow as pa
 
-from job.framework.arrow_text import Vector, matches, slices, text_bytes
-from job.framework.reading.csv_header import CsvHeader, is_figure
+from job.framework.arrow_text import Vector, holds, matches
+from job.framework.reading.csv_header import RULE, CsvHeader, is_figure
 from job.framework.reading.csv_quotes import MisleadingLine
 from job.framework.reading.names import Source, fold
 from job.framework.reading.records import Records
+
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)|\d+ rows? (in set.*|selected\.)")
 
 
 class LaterHeaders:
@@ -30,16 +32,16 @@ class LaterHeaders:
         self.fault = None
         """Why a row that repeats the header is a bad record, if it could as well be a value."""
         if len(self.folded) == 1 and not self.typed:
-            self.fault = "repeats the header; delete it or, if it is data, use --verbatim"
+            self.fault = "repeats the header, or counts rows; if it is data, use --verbatim"
 
     def suspects(self, rows: pa.Array) -> Vector:
-        text, mark = text_bytes(rows), f"[{self.header.syntax.separator}]"
-        chunk, found = slices(text, np.array([0, len(text)])), np.zeros(len(rows), bool)
+        found, mark = np.zeros(len(rows), bool), f"[{self.header.syntax.separator}]"
+        found[-1] = bool(_ROW_COUNT.match(rows[-1].as_py()))
         for name in self.watched:
             letters = [rf"\x{{{ord(each):x}}}" for each in name if fold(each)]
             word = letters[: len(re.split("[ _-]|(?<=[a-z])[A-Z]", name.strip())[0]) or 1]
             # RE2 finds a single word several times faster than it follows a pattern.
-            if matches(chunk, f"(?i){''.join(word)}")[0]:
+            if holds(rows, f"(?i){''.join(word)}"):
                 cell = rf'[ _"\x{{feff}}-]*{"[ _-]*".join(letters)}[ _"-]*'
                 found |= matches(rows, rf"(?i)(?:^|{mark}){cell}(?:{mark}|\n)")
         return found
@@ -48,6 +50,8 @@ class LaterHeaders:
         """Raises for another header: as a mere bad record, it would leave its rows misread."""
         if self.verbatim:
             return False
+        if RULE.fullmatch(text := ",".join(cells)) or _ROW_COUNT.fullmatch(text):
+            return True  # what a SQL client prints around its rows
         # Behind its file's byte-order mark, the first name has kept its quotes.
         cells = [re.sub('^\ufeff"(.*)"$', r"\1", cells[0]), *cells[1:]]
         if self.fault:
@@ -90,6 +94,8 @@ class LaterHeaders:
         words = max(2, *(len(name.split()) for name in self.header.names))
         if any(is_figure(cell) or len(cell.split()) > words for cell in others.values()):
             return False
+        if others and len(filled) > len(self.header.names):
+            return True
         sample = [row for row in self.header.first_rows if row != cells]
         # Below another header, the columns hold other things.
         above = list(takewhile(lambda row: row != cells, self.header.first_rows)) or sample

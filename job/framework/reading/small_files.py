@@ -17,14 +17,9 @@ import pyarrow.compute as pc
 
 from job.framework.arrow_text import Vector, matches, ranges, slices, text_codes
 from job.framework.errors import JobError
-from job.framework.reading import chunks, values
+from job.framework.reading import chunks, totals, values
 from job.framework.reading.conventions import FORMULA, Conventions, Problem
-from job.framework.reading.dialect import (
-    Dialect,
-    assumed_conventions,
-    has_decimal_comma,
-    sniff,
-)
+from job.framework.reading.dialect import Dialect, Head, has_decimal_comma, sniff
 from job.framework.reading.json_records import ABSENT_BESIDE
 from job.framework.reading.names import Source, fold
 from job.framework.reading.records import Records, leaves
@@ -50,10 +45,11 @@ def read_together(
     """The sources hold what each file's path gives. None if all must be read one by one."""
     try:
         head = sniff(io.BytesIO(contents[0]), first, sources[0])
-        dialect = head and head.dialect
-        if not dialect or not (dialect.header or (dialect.json and dialect.json.is_plain_lines)):
+        # If one file has totals, all of its kind may, with no sign of them.
+        if not head or any(totals.PROBLEM in each.problems.values() for each in head.records):
             return None
-        return _as_one(list(_bodies(contents, dialect)), dialect, sources)
+        has_lines = head.dialect.header or (head.dialect.json and head.dialect.json.is_plain_lines)
+        return _as_one(list(_bodies(contents, head.dialect)), head, sources) if has_lines else None
     except JobError:
         return None
 
@@ -71,11 +67,11 @@ def _bodies(contents: Sequence[bytes], dialect: Dialect) -> Iterator[bytes]:
         yield b"\n" if not is_alike else body if body.endswith(b"\n") else body + b"\n"
 
 
-def _as_one(bodies: list[bytes], dialect: Dialect, sources: Sequence[Source]) -> Together | None:
-    source, header, text = dialect.source, dialect.header, b"".join(bodies)
+def _as_one(bodies: list[bytes], head: Head, sources: Sequence[Source]) -> Together | None:
+    dialect, text = head.dialect, b"".join(bodies)
+    source, header, open_to_doubt = dialect.source, dialect.header, dialect.source.conventions
     chunks.require_utf8(text)
     files = slices(text, offsets := np.cumsum([0, *map(len, bodies)]))
-    open_to_doubt = assumed_conventions(header, source) if header else source.conventions
     if form := dialect.json:  # that the first file leaves a field out says nothing of the others
         own = {fold(member.name) for member in source.layout.all_fields()}
         dialect = replace(dialect, json=replace(form, extras=(form.extras or frozenset()) - own))
@@ -93,8 +89,8 @@ def _as_one(bodies: list[bytes], dialect: Dialect, sources: Sequence[Source]) ->
     if header and source.options.header and header.syntax.separator == ",":
         is_sound &= ~matches(files, r"^.*[;\t|]")  # with no header, nothing else shows these
 
-    conventions = _shared_conventions(raw, text, open_to_doubt, dialect)
-    is_sound &= _agree(raw, edges, open_to_doubt, conventions, source)
+    conventions = _shared_conventions(raw, text, open_to_doubt, head)
+    is_sound &= _agree(raw, edges, conventions, source)
     dialect = replace(dialect, conventions=conventions, is_large=False)
     records = dialect.typed(raw)
     records.lines = raw.lines + 1 + (header.last_line if header else 0) - first_lines[owners]
@@ -117,40 +113,33 @@ def _as_one(bodies: list[bytes], dialect: Dialect, sources: Sequence[Source]) ->
     return Together(records, conventions, edges, is_sound)
 
 
-def _shared_conventions(
-    raw: Records, text: bytes, open_to_doubt: Conventions, dialect: Dialect
-) -> Conventions:
+def _shared_conventions(raw: Records, text: bytes, found: Conventions, head: Head) -> Conventions:
     """Those of the first file, as far as they are needed. The less is settled, the more agree."""
-    shown, found = dialect.conventions, open_to_doubt
+    dialect, shown = head.dialect, head.dialect.conventions
     columns = list(leaves(dialect.source.layout.fields, raw.columns))
     days = [each for each in columns if values.shows(*each, found) == values.ORDER]
     # This refuses both orders of day and month, which no single file may have.
     order = shown.date_order or values.shown_conventions(days, found).date_order
     found = replace(found, date_order=order)
-    has_commas = any(
-        ord(",") in text_codes(column)
-        for member, column in columns
-        if values.shows(member, column, found) == values.MARK
-    )
-    if not found.assumed or (found.plain_point and not (has_commas or has_decimal_comma(text))):
+    numbers = (x for member, x in columns if values.shows(member, x, found) == values.MARK)
+    is_plain = found.plain_point and not any(ord(",") in text_codes(x) for x in numbers)
+    is_open = found.assumed and (shown.assumed or is_plain)
+    any_comma = is_open and has_decimal_comma([text], head.every_column(text))
+    if not found.assumed or (is_plain and not any_comma):
         return found
     # Where points are the rule, a file needs more than one comma to make 1.234 a thousand.
     if shown.assumed or dialect.json or (found.plain_point and shown.decimal == ","):
-        unread_comma = shown.assumed and has_decimal_comma(text)
+        unread_comma = shown.assumed and any_comma
         return replace(found, decimal=shown.decimal, doubtful=",.", unread_comma=unread_comma)
     return replace(shown, date_order=order)
 
 
-def _agree(
-    raw: Records, edges: Vector, open_to_doubt: Conventions, shared: Conventions, source: Source
-) -> Vector:
+def _agree(raw: Records, edges: Vector, shared: Conventions, source: Source) -> Vector:
     """Which files show the shared conventions for themselves, or have nothing that needs them."""
     agree, counts = np.ones(len(edges) - 1, bool), np.diff(edges)
-    fields = source.layout.fields
+    given = list(leaves(source.layout.fields, raw.columns))
     for kind in [values.MARK] * (not shared.assumed) + [values.ORDER] * bool(shared.date_order):
-        columns = [
-            x for x in leaves(fields, raw.columns) if values.shows(*x, open_to_doubt) == kind
-        ]
+        columns = [x for x in given if values.shows(*x, source.conventions) == kind]
         if columns and any(member.repeated for member in source.layout.all_fields()):
             return np.zeros_like(agree)  # the items of lists are not placed in their files
         shows, needs = np.zeros_like(agree), np.zeros_like(agree)

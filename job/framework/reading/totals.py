@@ -6,64 +6,57 @@ The answer takes a pass over every column of the file, so cheap signs decide whi
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import (
-    Vector,
-    as_one_value,
-    flags,
-    matches,
-    text_bytes,
-    text_codes,
-    text_offsets,
-)
+from job.framework.arrow_text import Vector, flags, holds, matches, text_codes, text_offsets
 from job.framework.engines.tasks import in_order
 from job.framework.reading import numbers
 from job.framework.reading.conventions import Conventions, Problem
 
-REASON = "is a total of other rows; delete it or, if it is data, use --verbatim"
+REASON = "is a total of other rows, or a note on them; delete it or, if it is data, use --verbatim"
 PROBLEM = Problem(None, None, REASON)
-COLUMNS_ADDED = 100
 
 _AVERAGE = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
-_WORDS = (
-    rf"(?:{_AVERAGE}|tot\."
-    "|(?:sub|grand_?|zwischen|gesamt|end|eind)?(?:total(?:s|e|t|es|i)?|totaal|sum(?:me|a|ma)?)"
-    "|(?:ins)?gesamt(?:ergebnis)?|overall|somme|soma|i alt|yhteensä|kokku|razem|ogółem|celkem"
-    "|spolu|ukupno|skupaj|összesen|toplam|jumlah|σύνολο|итого?|всего|всього|разом|общо"
-    "|المجموع|الإجمالي|合計|合计|総計|總計|总计|小計|小计|합계|총계)"
+_SUM = (
+    r"(?:tot\.|summary|result|(?:gesamt)?ergebnis|(?:vég)?össze(?:g|sen)|tổng cộng|overall|somme"
+    "|(?:sub|grand_?|zwischen|gesamt|end|eind|hoved|total)?(?:total(?:es|[seti])?|sum(?:me|a|ma)?)"
+    "|(?:sub|eind)?totaal|(?:ins)?gesamt|soma|i alt|yhteensä|kokku|razem|ogółem|celkem|spolu|ukupno"
+    "|skupaj|toplam|jumlah|σύνολο|итого?|всего|всього|разом|общо|المجموع|الإجمالي"
+    "|[合総總总小集][計计]|汇总|합계|총계)"
 )
+_WORDS = f"(?:{_AVERAGE}|{_SUM})"
 _MENTION = rf"(?i:(?:^|[^a-z0-9_]){_WORDS}(?:[^a-z0-9_]|$))"
-_NOTHING_ELSE = rf"(?i)^[[:punct:]\s]*(?:grand |sub.)?{_WORDS}[[:punct:]\s：]*$"
-_NO_SENTENCE = rf"(?i)^\W*{_WORDS}|^\s*(\S+\s*){{1,4}}$"
+_NOTHING_ELSE = rf"(?i)^[[:punct:]\s]*(?:grand |sub.)?{_SUM}[[:punct:]\s：]*$"
+_NO_SENTENCE = rf"(?i)^\W*{_WORDS}|total$|^\s*(\S+\s*){{1,4}}$"
 _BEGINS_A_TOTAL = np.isin(np.arange(256), list(b"TtSsGg*"))
-_NEVER_A_NAME = r"^\W*((sub|grand).?total|zwischensumme|total (rows|records|g[eé](n[eé])?ral))\W*$"
-_ANY_VALUE = r"(?i)^\s*((-|null|na|\\N)?$|\(?(alle?|tous|todos)\b)"
-_LIKE_A_NUMBER = r"(?i)^\W*\d[\d.,' \x{80}-\x{ffff}]*(e.*|[ $)%]*|[a-z]{1,3})$"
-_UNIT = " ?(%|[A-Za-z]{1,3})$"
+_NEVER_A_NAME = r"(sub|grand).?total|zwischensumme|total(s| ?:| rows| records| g[eé](n[eé])?ral)"
+_NOTE = r"(?i)^©|^\W*(source|note|quelle|data from|last updated|generated|applied filter).*:"
+_ANY_VALUE = r"(?i)^\s*(([-*]*|null|na|\\N)$|\(?(alle?|tous|todos)\b)"
+_UNIT = r"^([A-Z]{3} |R\$ ?)| ?(%|\pL{1,3})$"
+_LIKE_A_NUMBER = r"(?i)^([A-Z]{3} |R\$)?\W*\d[\d.,' \x{80}-\x{ffff}]*(e.*|[ $)%]*|\pL{1,3})$"
 _LONGEST_LABEL = 60
 _FEW = 3
 _MOST_LEVELS = 5
 _SAMPLE_ROWS = 10_000
 _NUMBERS = ("int", "uint", "float", "double", "decimal")
 
-# The kinds of label, each with the odds against chance that it needs within a file and at an end.
+# The kinds of label, each with the odds against chance that it needs within a file and at its foot.
 _LABELS = {
-    _NEVER_A_NAME: (10, 1e-3),
-    _NOTHING_ELSE.replace(_AVERAGE + "|", ""): (30, 2),
-    rf"\b({_AVERAGE})\b": (1e5, 5),
-    rf"{_WORDS}\s*($|[^\sa-z])": (300, 5),
-    ".": (300, 10),
-    "": (np.inf, np.inf),
+    rf"^\W*({_NEVER_A_NAME})\W*$": (10, 1e-3),
+    _NOTHING_ELSE: (30, 2),
+    rf"{_SUM}\s*($|[^\sa-z])": (300, 5),
+    _SUM: (300, 10),
+    "": (1e5, 5),
 }
-_SURE, _BARE, _MEAN, _PHRASE, _LIKE_A_NAME, _NO_LABEL = range(len(_LABELS))
+_SURE, _BARE, _PHRASE, _LIKE_A_NAME, _MEAN, _A_NOTE, _NO_LABEL = range(len(_LABELS) + 2)
 # Those that a blank key needs, by what else its row has.
-_NAMELESS, _NAMED, _NUMBERED = 15, 2500, 1e5
+_NAMELESS, _NAMED, _IF_NUMBERED = 15, 2500, 5000
 _MISFIT = 1 / 30
 
 ReadColumns = Callable[[], list[pa.Array]]
@@ -81,13 +74,13 @@ def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | Non
 
     found = np.zeros(len(counts), bool) if texts is None else matches(texts, _MENTION)
     ends_blank = [_blank(column.take(lasts)) for column in columns]
-    levels = np.where(np.any(ends_blank, axis=0), _MOST_LEVELS, 2)
+    levels = np.where(np.any(ends_blank, axis=0) | all(map(_is_numeric, columns)), _MOST_LEVELS, 2)
     for column, is_blank in zip(columns, ends_blank, strict=True):
         if texts is None:
             found |= by_file(_labelled(column)) > 0
         if is_blank.any():
             found |= is_blank & (by_file(_blank(column)) == 1) & (counts >= _FEW)
-        if str(column.type).startswith(_NUMBERS):
+        if _is_numeric(column):
             values = np.nan_to_num(_numbers(column))
             times = by_file(values) / np.where(values[lasts], values[lasts], np.inf)
             found |= np.isclose(times, np.rint(times).clip(2, levels), 1e-4) & (counts >= _FEW)
@@ -97,7 +90,7 @@ def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | Non
 def peaks_by_a_blank(columns: list[pa.Array]) -> bool:
     """Whether a column's largest number is in a row that lacks a key, as a subtotal would be."""
     keys = [x for x in columns if 0 < x.null_count < len(x)]
-    figures = (_numbers(x) for x in columns if keys and str(x.type).startswith(_NUMBERS))
+    figures = (_numbers(x) for x in columns if keys and _is_numeric(x))
     peaks = np.array([np.nan_to_num(np.abs(x)).argmax() for x in figures], int)
     return any(x.take(peaks).null_count for x in keys)
 
@@ -106,15 +99,10 @@ def suspect_chunk(columns: list[pa.Array], lines: pa.Array | None) -> bool:
     """Whether a chunk of a larger file has a rare label, or ends with a lone blank or a peak."""
     texts = [each for each in columns if each.type == pa.string()] if lines is None else [lines]
     ends = [part for each in texts for part in (each[:1], each[-_FEW:])]
-    ends_with_label = bool(ends) and matches(pa.concat_arrays(ends), _MENTION).any()
-    return (ends_with_label and any(map(_has_rare_end, texts))) or any(map(_stands_out, columns))
-
-
-def _has_rare_end(text: pa.Array) -> bool:
-    """A label in the first or last rows, where few others have one."""
-    ends = pa.concat_arrays([text[:1], text[-_FEW:]])
-    is_rare = (matches(each, _MENTION).sum() <= _FEW for each in (text[-200:], text))
-    return bool(matches(ends, _MENTION).any()) and all(is_rare)
+    found = matches(pa.concat_arrays(ends), _MENTION).reshape(len(texts), -1) if ends else ()
+    labelled = (text for text, own in zip(texts, found, strict=True) if own.any())
+    rare = (all(matches(x, _MENTION).sum() <= _FEW for x in (y[-200:], y)) for y in labelled)
+    return any(rare) or any(map(_stands_out, columns))
 
 
 def _stands_out(column: pa.Array) -> bool:
@@ -123,24 +111,17 @@ def _stands_out(column: pa.Array) -> bool:
     ends_blank = not last.is_valid or (is_text and re.match(_ANY_VALUE, last.as_py()))
     if ends_blank and column.null_count <= 1 and _blank(column).sum() == 1:
         return True
-    if is_text:
-        return _has_a_rare_bare_label(column)
-    if not last.is_valid or not str(column.type).startswith(_NUMBERS):
+    if is_text and len(codes := text_codes(column)):
+        offsets = text_offsets(column)
+        initials = codes.take(offsets[:-1] - offsets[0], mode="clip")
+        likely = pc.filter(column, _BEGINS_A_TOTAL.take(initials) & (np.diff(offsets) <= 20))
+        # RE2 finds a single word several times faster than it follows a pattern.
+        return holds(likely, "(?i)tota") and bool(0 < matches(likely, _NOTHING_ELSE).sum() <= _FEW)
+    if not last.is_valid or not _is_numeric(column):
         return False
     *others, own = (abs(float(x or 0)) for x in column[-10:].to_pylist())
-    if not own or own * _FEW < sum(others):
-        return False
-    return bool(np.nansum(np.abs(_numbers(column[-_SAMPLE_ROWS:]))) <= own * _MOST_LEVELS)
-
-
-def _has_a_rare_bare_label(text: pa.Array) -> bool:
-    offsets, codes = text_offsets(text), text_codes(text)
-    if not len(codes):
-        return False
-    initials = codes.take(offsets[:-1] - offsets[0], mode="clip")
-    likely = pc.filter(text, _BEGINS_A_TOTAL.take(initials) & (np.diff(offsets) <= 20))
-    # RE2 finds a single word several times faster than it follows a pattern.
-    return _holds(likely, "tota") and bool(0 < matches(likely, _NOTHING_ELSE).sum() <= _FEW)
+    is_high = own * _FEW > sum(others)
+    return is_high and np.nansum(np.abs(_numbers(column[-_SAMPLE_ROWS:]))) <= own * _MOST_LEVELS
 
 
 class _Rows(NamedTuple):
@@ -150,7 +131,7 @@ class _Rows(NamedTuple):
     """For each row and column: the number, how many it adds up, and how many rows it stands for."""
     labels: Vector
     gaps: Vector
-    """For each row and column, the odds that its blank needs; infinite where it has none."""
+    """For each row and column, the odds on a total that its blank gives; zero for the others."""
     is_counted: Vector
     """It has a number or a label, unlike a note below the table."""
     units: Vector
@@ -167,41 +148,40 @@ def find(chunks: Iterable[ReadColumns], decimal: str, threads: int = 1) -> list[
         return []
     rows = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
     tallies, labels = rows.tallies, rows.labels
-    places, labelled = np.cumsum(tallies[:, 0, 2], dtype=int) - 1, labels != _NO_LABEL
+    places, labelled = np.cumsum(tallies[:, 0, 2], dtype=int) - 1, labels <= _MEAN
     # Below a column of text, a total counts the rows.
     is_text = ~tallies[~labelled, :, 1].any(axis=0) & tallies[labelled, :, 1].any(axis=0)
     tallies[np.ix_(~labelled, is_text)] = tallies[np.ix_(~labelled, is_text)][..., 2:]
-    found, sets = np.zeros(len(labels), bool), _sets_to_try(rows)
+    found, sets = labels == _A_NOTE, _sets_to_try(rows)
 
-    def margin(needs: Vector) -> float:
-        if not (marked := np.isfinite(needs) & ~found).any():
+    def odds(priors: Vector) -> float:
+        if not (marked := (priors > 0) & ~found).any():
             return -1
         # A report that has totals is likely to have averages and other margins.
-        needs = needs * np.where(found.any() & (~labelled | (labels == _MEAN)), _MISFIT, 1)
-        odds = _log_odds(rows, marked, ~marked & ~found)
-        return float(odds - np.log(needs[marked].min() * 0.999))
+        priors = priors / np.where(found.any() & (~labelled | (labels == _MEAN)), _MISFIT, 1)
+        return _log_odds(rows, marked, ~marked & ~found) + float(np.log(priors[marked].max()))
 
-    while max(margins := list(map(margin, sets))) >= 0:
-        found |= np.isfinite(sets[np.argmax(margins)])
+    while max(each := list(map(odds, sets))) > -1e-9:
+        found |= sets[np.argmax(each)] > 0
     return list(map(int, places[found]))
 
 
 def _sets_to_try(rows: _Rows) -> list[Vector]:
-    """For each set and row, the odds that the row asks for; infinite if it is not in the set."""
-    labels, gaps, labelled = rows.labels, rows.gaps, rows.labels != _NO_LABEL
+    """For each set and row, the odds on a total before its sums are seen; zero outside the set."""
+    labels, labelled = rows.labels, rows.labels <= _MEAN
     is_last = np.cumsum(rows.is_counted[::-1])[::-1] == 1
     at_the_foot = np.cumsum((rows.is_counted & ~labelled)[::-1])[::-1] == 0
     at_the_top = (np.cumsum(~labelled) == 0) & (labels != _MEAN)
-    has_a_gap = np.isfinite(gaps[:, np.isinf(gaps[~labelled]).all(axis=0)]).any(axis=1)
-    within, at_an_end = np.array([*_LABELS.values()])[labels].T / np.where(has_a_gap, 4, 1)
-    by_label = np.where(at_the_foot | at_the_top, at_an_end, within)
-    sets = [np.where(labels <= kind, by_label, np.inf) for kind in range(_NO_LABEL)]
+    within, below = labelled / np.array([*_LABELS.values()]).take(labels, 0, mode="clip").T
+    by_label = np.select([at_the_foot, at_the_top], [below, below.clip(max=0.5)], within)
+    means = (False, labels == _MEAN)
+    sets = [by_label * ((labels <= kind) | x) for kind in range(_MEAN) for x in means]
     # The same label may be a name elsewhere in the file.
-    sets += [np.where(each, within, np.inf) for each in (is_last, at_the_foot, at_the_top)]
-    for gap in gaps[:, np.isfinite(gaps).any(axis=0)].T:
+    sets += [within * each for each in (is_last, at_the_foot, at_the_top)]
+    for gap in rows.gaps[:, rows.gaps.any(axis=0)].T:
         # Blanks are common, unless one stands alone in the last row.
-        needs = gap * np.where(is_last & (np.isfinite(gap).sum() == 1), 1, 8)
-        sets += [needs, np.where(labels <= _PHRASE, by_label, needs)]
+        priors = gap / np.where(is_last & (np.count_nonzero(gap) == 1), 1, 8)
+        sets += [priors, np.where(labels <= _PHRASE, by_label, priors)]
     return list({each.tobytes(): each for each in sets}.values())
 
 
@@ -212,17 +192,16 @@ def _log_odds(rows: _Rows, marked: Vector, others: Vector) -> float:
     labels, unit = rows.labels[marked], rows.units.min(axis=0)
     # A subtotal stands below its group or above it, or runs on from the top.
     before, after = _groups(above), _groups(data - above[::-1])[::-1]
-    of_all, *orders = (_odds(own, x, unit, labels == _MEAN) for x in (data, before, after, above))
-    is_plain = (labels <= _PHRASE) & (labels != _MEAN)
-    orders[0] = np.maximum(orders[0], _odds_of_excess(own, before) * is_plain)
+    of_all, *orders = (_odds(own, x, unit, labels) for x in (data, before, after, above))
+    for at, (group, kind) in enumerate([(before, _PHRASE), (after, _SURE)]):
+        orders[at] = np.maximum(orders[at], _odds_of_excess(own, group) * (labels <= kind))
     logs = [np.log(np.maximum(each, of_all).clip(_MISFIT)).sum() for each in orders]
     # In any order, the subtotals of each level add up to all the data.
-    levels = np.arange(1, min(len(own), _MOST_LEVELS) + 1)[:, None]
-    together = _odds(np.nansum(own, axis=0) / levels, data, unit, False) * _MISFIT / len(own)
+    levels = np.arange(1, min(len(own), _MOST_LEVELS) + 1)
+    together = _odds(np.nansum(own, axis=0) / levels[:, None], data, unit, levels * 0 + _NO_LABEL)
+    together *= (levels * data[0, 0, 2] > len(own)) * _MISFIT / len(own)
     together[1:] *= max(of_all.max(), 1)
-    if together.any():
-        logs.append(np.log(together.max()))
-    return float(max(logs))
+    return float(max(*logs, np.log(together.max() or 1e-99)))
 
 
 def _odds_of_excess(own: Vector, tallies: Vector) -> Vector:
@@ -242,17 +221,19 @@ def _groups(above: Vector) -> Vector:
     return groups
 
 
-def _odds(own: Vector, tallies: Vector, unit: Vector, is_mean: Vector | bool) -> Vector:
+def _odds(own: Vector, tallies: Vector, unit: Vector, labels: Vector) -> Vector:
     """Roughly those against each row equalling its sums by chance; zero if it does not."""
     sums, counts, rows = np.moveaxis(tallies, -1, 0)
-    is_mean, compared = np.reshape(is_mean, (-1, 1)), ~np.isnan(own) & (counts > 0)
+    is_mean, compared = labels[:, None] == _MEAN, ~np.isnan(own) & (counts > 0)
     sums = np.where(is_mean, sums / rows.clip(1), sums)
     # A report rounds each row, but adds up the exact figures.
-    rounding = np.minimum(unit * np.where(is_mean, 0.5, np.sqrt(counts)), np.abs(sums) * 0.011)
+    rounding = np.abs(sums) * np.where(labels <= _BARE, 0.05, 0.011)[:, None]
+    rounding = np.minimum(rounding, unit * np.where(is_mean, 0.5, np.sqrt(counts)))
     errors = np.abs(own - sums)
     equal = compared & (errors <= np.maximum(rounding, np.abs(sums) * 1e-6 + 1e-7))
     # Small numbers and round ones meet most easily, and one row often repeats another.
     steps = (np.abs(sums) / np.fmax(unit, 2 * errors)).clip(1, 1e4)
+    steps = np.maximum(steps, np.abs(sums).clip(max=10) * ~is_mean)
     telling = equal & (counts > 1 + is_mean)
     odds = np.sort(np.where(telling, steps, 1))[:, -_FEW:].prod(axis=1)
     odds *= np.where(telling & ~is_mean, np.minimum(counts, steps).clip(2), 1).max(axis=1)
@@ -262,36 +243,75 @@ def _odds(own: Vector, tallies: Vector, unit: Vector, is_mean: Vector | bool) ->
 
 
 def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
-    columns = list(_single_values(given))
+    plain = (x.dictionary_decode() if pa.types.is_dictionary(x.type) else x for x in given)
+    plain = (x.cast(pa.string()) if x.type == pa.large_string() else x for x in plain)
+    columns = [x for x in plain if str(x.type).startswith((*_NUMBERS, "string", "date", "timest"))]
     if not columns or not (length := len(columns[0])):
         return None
-    values, labels = np.array([_numbers(x, decimal) for x in columns]), np.full(length, _NO_LABEL)
-    for column, figures in zip(columns, values, strict=True):
-        if np.isnan(figures).any() and (found := _labelled(column)).any():
-            text = pc.utf8_lower(pc.filter(column, found))
-            kinds = np.argmax([matches(text, each) for each in _LABELS], axis=0)
-            labels[found] = np.minimum(labels[found], kinds)
-    labelled = labels != _NO_LABEL
-    has_figures = ~np.isnan(values).all(axis=0)
-    counted = labelled | has_figures | (not has_figures[~labelled].any())
-    gaps = dict(_gaps(columns, values, counted))
+    values = np.array([_numbers(x, decimal) for x in columns])
     # Where rows are numbered, 1 + 2 = 3 means nothing. Three rows show that only in column one.
     numbering = (np.diff(values) == 1).all(axis=1) & (length >= _FEW)
     numbering[1:] &= length > _FEW
+    has_figures, labels = ~np.isnan(values).all(axis=0), _labels(columns, values, numbering.any())
+    labelled = labels <= _MEAN
+    counted = labelled | has_figures | (not has_figures[~labelled].any())
+    if not counted[-1] and columns[0].type == pa.string():
+        is_note = matches(columns[0], _NOTE) & (sum(flags(x.is_valid()) for x in columns) == 1)
+        labels[is_note & (np.cumsum(counted) == counted.sum())] = _A_NOTE
+    gaps = _gaps(columns, values, counted)
+    # A label is the plainer for a blank that no record has.
+    has_a_gap = gaps[~gaps.any(axis=1, where=~labelled)].any(axis=0)
+    labels[has_a_gap & (labels > _SURE) & (labels < _MEAN)] -= 1
     values[numbering] = np.nan
-    apart = np.any([labelled, *(gap > 0 for gap in gaps.values())], axis=0)
+    gaps[numbering.any() & (np.count_nonzero(gaps, axis=1) == 1)] /= _IF_NUMBERED
+    apart = (labels != _NO_LABEL) | gaps.any(axis=0)
     starts = np.flatnonzero(apart | np.append(True, apart[:-1]))
-    needs = np.full((len(starts), len(columns)), np.inf)
-    for place, gap in gaps.items():
-        need = gap[starts] * (_NUMBERED / _NAMELESS if numbering.any() and sum(gap > 0) == 1 else 1)
-        needs[:, place] = np.where(need, need, np.inf)
-    filled = np.nan_to_num(values)
+    filled, is_counted = np.nan_to_num(values), np.logical_or.reduceat(counted, starts)
     units, least = np.array([_scale(each) for each in filled]).T
     sums = np.where(apart[starts], values[:, starts], np.add.reduceat(filled, starts, axis=1))
     counts = np.add.reduceat(np.abs(filled) > least[:, None], starts, axis=1, dtype=int)
     tallies = np.stack(np.broadcast_arrays(sums, counts, np.diff(starts, append=length))).T
-    is_counted = np.logical_or.reduceat(counted, starts)
-    return _Rows(tallies, labels[starts], needs, is_counted, units[None])
+    return _Rows(tallies, labels[starts], gaps[:, starts].T, is_counted, units[None])
+
+
+def _labels(columns: list[pa.Array], values: Vector, are_numbered: bool | np.bool_) -> Vector:
+    labels, others = np.full(values.shape[1], _NO_LABEL), []
+    for column, figures in zip(columns, values, strict=True):
+        if np.isnan(figures).any() and 0 < (found := _labelled(column)).sum() < max(len(found), 2):
+            text = pc.utf8_lower(pc.filter(column, found))
+            kinds = np.argmax([matches(text, each) for each in _LABELS], axis=0)
+            # No date and no number is called Total.
+            kinds[kinds == _BARE] -= matches(pc.filter(column, ~found), r"^\d[\d\W]*$").all()
+            labels[found] = np.minimum(labels[found], kinds)
+        elif np.isnan(figures).all():
+            others.append(column)
+    if (is_plain := (labels == _BARE) | (labels == _PHRASE)).any():
+        is_named = are_numbered | _are_named(others, is_plain, labels == _NO_LABEL)
+        labels[is_plain & is_named] = _LIKE_A_NAME
+    return labels
+
+
+def _gaps(columns: list[pa.Array], values: Vector, counted: Vector) -> Vector:
+    """The odds of each blank, in the columns that have few, or have them beside large numbers."""
+    sizes, unread, gaps = np.abs(np.nan_to_num(values)), np.isnan(values), np.zeros(values.shape)
+    texts = [columns[at] for at in np.flatnonzero(unread.all(axis=1))]
+    for place in np.flatnonzero((unread & counted).any(axis=1)).tolist():
+        blank = _blank(columns[place]) & counted
+        if not ((count := blank.sum()) and (filled := counted & ~blank).any()):
+            continue
+        may_add = count <= 30 or (sizes @ blank / count > 1.2 * sizes @ filled / filled.sum()).any()
+        if may_add and (named := _are_named(texts, blank, filled)).sum() <= max(1, count / 2):
+            gaps[place] = blank / np.where(named, _NAMED, _NAMELESS)
+    return gaps
+
+
+def _are_named(texts: list[pa.Array], rows: Vector, others: Vector) -> Vector:
+    """Which of these rows have a name or a date of their own, as a record has and no total."""
+    found = np.zeros(len(rows), bool)
+    for text in takewhile(lambda _: not found[rows].all(), texts):
+        own = pc.filter(text, rows)
+        found[rows] |= ~flags(pc.is_in(own, pc.filter(text, others))) & ~_blank(own)
+    return found
 
 
 def _scale(figures: Vector) -> tuple[float, float]:
@@ -302,50 +322,17 @@ def _scale(figures: Vector) -> tuple[float, float]:
     return max(step, 1) / 1e4, np.median(sizes) / 1000
 
 
-def _gaps(columns: list[pa.Array], values: Vector, counted: Vector) -> Iterator[tuple[int, Vector]]:
-    """The columns that are blank in one row, or in rows of large numbers, and the odds for each."""
-    sizes, is_text = np.abs(np.nan_to_num(values)), np.isnan(values).all(axis=1)
-    for place in np.flatnonzero(np.isnan(values[:, counted]).any(axis=1)).tolist():
-        blank = _blank(columns[place])
-        blank, filled = blank & counted, ~blank & counted
-        if not (blank.any() and filled.any()):
-            continue
-        if (
-            blank.sum() <= 30
-            or (sizes @ blank / blank.sum() > 1.2 * sizes @ filled / filled.sum()).any()
-        ):
-            is_named = np.zeros(len(blank), bool)
-            for words in (columns[at] for at in np.flatnonzero(is_text)):
-                own = pc.filter(words, blank)
-                is_named[blank] |= ~flags(pc.is_in(own, pc.filter(words, filled))) & ~_blank(own)
-                if is_named.sum() > max(1, blank.sum() / 2):
-                    break
-            else:
-                yield place, blank * np.where(is_named, _NAMED, _NAMELESS)
-
-
-def _single_values(columns: list[pa.Array]) -> Iterator[pa.Array]:
-    """Those of text, numbers and dates, which Parquet has in several forms."""
-    for each in columns:
-        column = each.dictionary_decode() if pa.types.is_dictionary(each.type) else each
-        if column.type in (pa.string(), pa.large_string()):
-            yield column.cast(pa.string())
-        elif str(column.type).startswith((*_NUMBERS, "date", "timestamp")):
-            yield column
+def _is_numeric(column: pa.Array) -> bool:
+    return str(column.type).startswith(_NUMBERS)
 
 
 def _labelled(column: pa.Array) -> Vector:
-    if column.type != pa.string() or not _holds(column, _WORDS):
+    if column.type != pa.string() or not holds(column, f"(?i){_WORDS}"):
         return np.zeros(len(column), bool)
     short = np.diff(text_offsets(column)) <= _LONGEST_LABEL
     for pattern in (_MENTION, _NO_SENTENCE):
         short[short] = matches(pc.filter(column, short), pattern)
     return short
-
-
-def _holds(text: pa.Array, words: str) -> bool:
-    """One search of all the text costs a fraction of one for each value."""
-    return bool(matches(as_one_value(text_bytes(text)), f"(?i){words}")[0])
 
 
 def _blank(column: pa.Array) -> Vector:
@@ -366,7 +353,7 @@ def _numbers(column: pa.Array, decimal: str = ".") -> Vector:
             if readings[-1].null_count == text.null_count:
                 break
         column = min(readings, key=lambda each: each.null_count)
-    if not str(column.type).startswith(_NUMBERS):
+    if not _is_numeric(column):
         return np.full(len(column), np.nan)
     values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return np.where(np.abs(values) < 1e100, values, np.nan)

@@ -128,14 +128,6 @@ def _members(tokens: Tokens, places: Vector) -> list[Field]:
         at = objects.find(name)[0]
         lists = at[tokens.first_bytes[at] == LIST]
         inner = _members(tokens, tokens.children(lists)[0] if len(lists) else at)
-        repeated = bool(len(lists))
-        fields.append(
-            Field(
-                name,
-                "RECORD" if inner else "STRING",
-                optional=True,
-                repeated=repeated,
-                fields=inner,
-            )
-        )
+        member = Field(name, "RECORD" if inner else "STRING", optional=True, fields=inner)
+        fields.append(replace(member, repeated=bool(len(lists))))
     return fields

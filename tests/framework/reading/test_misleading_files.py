@@ -58,6 +58,16 @@ def shops(tmp_path, text, *options, layout=SHOPS, **how):
         ("A,12\nB,14\nC,9\nAvg,11.7\n", [5]),
         ("Shell,10.25\nTotal,20.10\nBP,31.17\nEni,5.55\nTotal,67.07\n", [6]),
         ("A,12\nB,14\nC,9\nTotal,80\n", [5]),
+        ("A,12\nB,14\nC,9\nTotal,34\n", [5]),
+        ("A,1.3\nB,2.5\nTotal,3.7\n", [4]),
+        ("A,12\nB,14\nTotal:,90\n", [4]),
+        ("2026-01-05,12\n2026-01-06,14\nTotal,9\n", [4]),
+        ("A,10\nB,20\n,30\n", [4]),
+        ("A,EUR 12.50\nB,EUR 3.25\nTotal,EUR 15.75\n", [4]),
+        ("A,12 zł\nB,31 zł\nSuma końcowa,43 zł\n", [4]),
+        ("A,3\nA,4\nA Ergebnis,7\nB,1\nB,5\nB Ergebnis,6\nGesamtergebnis,13\n", [4, 7, 8]),
+        ("A,3\nB,4\nAnn Marie van der Berg Total,7\nGrand Total,7\n", [4, 5]),
+        ("A,3\nB,4\nSource: the tills,\n© The shops,\n", [4, 5]),
         ("A,12\nB,14\nC,9\nD,3\nE,8\nF,20\nTotal,61\n", [8]),
         ("A,12\nB,14\nC,9\nSubtotal,50\nD,3\nE,8\nF,2\nSubtotal,31\nTotal,81\n", [5, 9, 10]),
         ("A,10.25\nB,20.10\nC,31.17\nD,5.55\nTotal EUR,41.42\nTotal USD,25.65\n", [6, 7]),
@@ -95,6 +105,11 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "shop,sold\nShell,3\nEsso,4\nTotal,7\nBP,5\n",
         "shop,sold\nBP,120\nEni,95\nShell,210\nTotal,260\n",
         "shop,sold\nShell,5\nTotal,5\n",
+        "shop,sold\nsubtotal,10\ntax,1\n",
+        "shop,sold\nA,3\nDune: Part Two,\n",
+        "day,shop,sold\n1/5/26,Cafe,3.2\n1/6/26,Deli,4.1\n1/7/26,Bar,18.35\n1/8/26,TOTAL,62\n",
+        "id,shop,sold\n1,Eni,12\n2,Q8,14\n3,Avia,9\n4,Total,80\n",
+        "shop,sign,sold\nA,Ada,10.99\nA,,10.99\nB,Bo,24.5\nB,,24.5\n",
         "shop,sold\nBasic,10\nPlus,30\nPremium,50\nAverage,30\n",
         "shop,sold\nMilk,1\nTea,1\nTotal Yogurt,2\n",
         "shop,sold\nMilk,2.5\nTotal Yogurt,2.5\n",
@@ -125,6 +140,25 @@ def test_a_last_row_with_a_gap_and_a_name_of_its_own_needs_more_than_a_likely_su
 ):
     text = "shop,sold,clerk\nA,{},Ada\nB,{},Bo\nC,{},Cy\n{name},{},\n".format(*figures, name=name)
     assert [line for line, *_ in shops(tmp_path, text, layout=SALES).rejects] == [5] * is_total
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("shop,town,sold\nA,Oslo,10\nB,Bodo,20\nC,Oslo,25\nTotal,,30\n", [5]),
+        ("shop,town,sold\nTotal,,900\nA,Oslo,10\nB,Bodo,20\nC,Oslo,25\n", [2]),
+        ("shop,age,sold\nA,Total,120\nB,Total,341\nTotal,Total,461\n", [4]),
+        ("x,shop,sold\n,A,12.5\n,B,3.2\n*,,15.7\n,C,1\n,D,7.1\n*,,8.1\n**,,23.8\n", [4, 7, 8]),
+    ],
+)
+def test_a_total_shows_by_the_other_cells_of_its_row(tmp_path, text, lines):
+    assert [line for line, *_ in shops(tmp_path, text).rejects] == lines
+
+
+def test_subtotals_in_one_small_file_cast_doubt_on_the_others(tmp_path):
+    for number in range(3):
+        write(tmp_path / f"{number}.csv", "shop,till,sold\nA,x,31\nA,y,42\nA,,73\nB,x,5\nB,,5\n")
+    assert read(SALES, tmp_path).column("sold") == [31, 42, 5] * 3
 
 
 def test_a_numbered_last_row_is_a_record_whatever_it_adds_up_to(tmp_path):
@@ -349,6 +383,54 @@ def test_records_of_text_above_the_header_are_no_titles(tmp_path):
     assert shops(tmp_path, "Report,Shops\nby,Ada\nshop,town\nTom,Bodo\n").column("shop") == ["Tom"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Client,Acme\nRegion,North\nshop,town\nTom,Oslo\n",
+        "Kunde,Acme\nBearbeiter,Bo\nshop,town\nTom,Oslo\nAda,Bodo\n",
+        "Account,12345\nCurrency,EUR\nshop,sold\nTom,1\n",
+        "From,2026-01-01\nTo,2026-01-31\nshop,day\nTom,2026-01-05\n",
+        "latitude,longitude,height\n59.9,10.7,23\n\nshop,sold\nTom,1\n",
+    ],
+)
+def test_lines_of_a_label_and_a_value_are_titles(tmp_path, text):
+    result = shops(tmp_path, text)
+    assert (result.column("shop")[0], result.rejects) == ("Tom", [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Ada,Oslo\nshop,town\nTom,Oslo\n", "Ada\nBo\nshop\nTom\n", "T,a\nB,b\nshop,town\nC,a\n"],
+)
+def test_words_above_the_header_are_records_if_they_recur_or_are_sorted(tmp_path, text):
+    with pytest.raises(JobError, match="line 1 looks like data"):
+        shops(tmp_path, text)
+
+
+def test_a_title_that_names_a_column_is_not_left_as_the_header(tmp_path):
+    with pytest.raises(JobError, match="line 3 is a second header"):
+        shops(tmp_path, "Shop,Ada\nYear,2026\nShop,Till,Sold\nAda,x,1\n", "--max-rejects=9")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        " shop | sold\n------+-----\n A    |    1\n B    |    2\n(2 rows)\n",
+        "+---+---+\n| shop | sold |\n+---+---+\n| A | 1 |\n| B | 2 |\n+---+---+\n2 rows in set\n",
+        "shop,sold\n----,-\nA,1\nB,2\n\n(2 rows affected)\n",
+        "| shop | sold |\n|:--|--:|\n| A | 1 |\n| B | 2 |\n",
+    ],
+)
+def test_what_a_sql_client_prints_around_its_rows_is_no_record(tmp_path, text):
+    result = shops(tmp_path, text)
+    assert (result.column("shop"), result.rejects) == (["A", "B"], [])
+
+
+def test_a_count_of_rows_is_no_value_of_a_lone_column(tmp_path):
+    result = shops(tmp_path, " shop\n------\n A\n(1 row)\n")
+    assert (result.column("shop"), [line for line, *_ in result.rejects]) == (["A"], [4])
+
+
 def test_dashes_below_a_header_with_a_blank_name_are_only_a_bad_value(tmp_path):
     assert shops(tmp_path, ",shop,sold\n0,A,--\n", layout=SALES).rejects[0][:3] == (2, "sold", "--")
 
@@ -434,6 +516,19 @@ def test_a_decimal_comma_in_a_column_that_is_not_read_puts_points_in_doubt(tmp_p
     assert shops(tmp_path, text, "--decimal=,", layout=SALES).column("sold") == [1234]
     shown = shops(tmp_path, text + "B,1.5,\n", layout=SALES)
     assert shown.column("sold") == [Decimal("1.234"), Decimal("1.5")]
+
+
+@pytest.mark.parametrize(
+    "notes", [("v1,2", "v2,0"), ("1,2", ""), ("7,5", "late"), ("10,12", "3,7,9"), ("(1,2)", "")]
+)
+def test_a_comma_in_a_column_of_text_is_no_decimal_mark(tmp_path, monkeypatch, notes):
+    rows = 'A,1.234,"{}"\nB,2.345,"{}"\n'.format(*notes)
+    sold = [Decimal("1.234"), Decimal("2.345")]
+    for name in "ab":
+        write(tmp_path / f"in/{name}.csv", f"shop,sold,note\n{rows}")
+    assert read(SALES, tmp_path / "in").column("sold") == sold * 2
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 60)
+    assert shops(tmp_path, f"shop,sold,note\n{rows * 9}", layout=SALES).column("sold") == sold * 9
 
 
 @pytest.mark.parametrize("files_between", [0, 30])
