@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 from operator import itemgetter
@@ -23,11 +23,11 @@ _SEPARATORS = ",;\t|"
 _SEARCHED_LINES = 50
 _STACKED_ROWS = 3
 _TITLE = re.compile(
-    r"(?i).*:|(report|generated|exported|created|printed|prepared|as of|period|from|to|date|title"
-    r"|source|author|account|client|company|currency|department|region|country|units?)\b.*"
+    r"(?i).*:|(report|generated|exported|created|printed|prepared|as of|period)\b.*|from|to|date"
+    r"|(title|source|author|account|client|company|currency|department|region|country)( \w{2,4})?"
 )
 _YEAR = re.compile(r"\s*(19|20)\d\d\s*")
-RULE = re.compile(r"[-=+|:,;\s]*(--|==)[-=+|:,;\s]*")
+RULE = re.compile(r"[-=+|:,;\s]*(---|===)[-=+|:,;\s]*")
 """A line such as SQL clients and Markdown draw below a header."""
 
 
@@ -116,8 +116,10 @@ def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
     # Groups such as 2025 and 2026 tell the repeated names below them apart.
     has_groups = bool(qualified) and len(set(filter(str.strip, names))) < rows[at].filled
     above = rows[: max(at - has_groups, 0)]
-    alike = [row for row in above if _is_like_data(row, rows[at], below, layout, places)]
-    if alike and not _are_titles(alike, above, names, below):
+    kinds = {x.name: x.type for x in layout.fields}
+    typed = {place: kinds[name] for name, place in places.items() if kinds[name] != "STRING"}
+    alike = [row for row in above if _is_like_data(row, rows[at], below, typed)]
+    if alike and not _are_titles(alike, above, names, below, bool(typed)):
         raise JobError(
             f"line {alike[0].last_line} looks like data, but the header is on line "
             f"{rows[at].last_line}. Move the header to the top, or delete that line."
@@ -230,7 +232,7 @@ def _stands_above_names(rows: Sequence[Row]) -> bool:
     names = [[fold(cell) for cell in row.cells if fold(cell)] for row in (first, second)]
     has_groups = any(len(set(x)) < len(x) for x in names) or second.filled > first.filled + 1
     is_full = second.filled >= max(first.filled, data.filled - 1)
-    is_title = any(_figures(first.cells)) and _are_titles([first], [first], [], [data.cells])
+    is_title = any(_figures(first.cells)) and _are_titles([first], [first], names[1], [data.cells])
     return is_full and (has_groups or is_title)
 
 
@@ -274,35 +276,33 @@ def _places(
     return {name: place % len(names) for name, place in found.items()}
 
 
-def _is_like_data(
-    row: Row, header: Row, data: Sequence[list[str]], layout: Layout, places: dict[str, int]
-) -> bool:
-    if len(row.cells) < header.filled or row.filled > len(header.cells):
+def _is_like_data(row: Row, header: Row, data: list[list[str]], typed: Mapping[int, str]) -> bool:
+    if len(row.cells) < header.filled:
         return False
-    cells = [*row.cells, *[""] * len(header.cells)]
-    fields = (member for member in layout.fields if member.name in places)
-    if typed := [(cells[places[x.name]], x.type) for x in fields if x.type != "STRING"]:
-        filled = any(cell.strip() for cell, _ in typed)
-        return filled and all(passes_as(pa.array([cell]), kind) for cell, kind in typed)
+    if cells := [("".join(row.cells[at : at + 1]), kind) for at, kind in typed.items()]:
+        filled = any(cell.strip() for cell, _ in cells)
+        return filled and all(passes_as(pa.array([cell]), kind) for cell, kind in cells)
     own = _figures(row.cells)
     is_full = row.filled >= (min(2, header.filled) if any(own) else header.filled)
     return is_full and (own in map(_figures, data) if data else any(own))
 
 
 def _are_titles(
-    alike: Sequence[Row], above: Sequence[Row], names: list[str], data: Sequence[list[str]]
+    alike: list[Row], above: list[Row], names: list[str], data: list[list[str]], typed: bool = False
 ) -> bool:
     """Of the rows above the header, those like data may still be such as `Report,2026`."""
-    rows = [row.cells for row in alike]
-    has_label = any(_TITLE.fullmatch("".join(row.cells[:1]).strip()) for row in above)
-    is_set_off = has_label or not all(row.filled for row in above[above.index(alike[0]) :])
-    if figures := [cell for cells in rows for cell in cells if is_figure(cell)]:
+    rows, between = [row.cells for row in alike], above[above.index(alike[-1]) + 1 :]
+    labels = (cells[0].strip() for cells in rows)
+    are_labels = [bool(_TITLE.fullmatch(x)) or fold(x) in map(fold, names) for x in labels]
+    is_set_off = all(are_labels) or not all(x.filled for x in between) or len(rows) <= len(between)
+    if (figures := [cell for cells in rows for cell in cells if is_figure(cell)]) or typed:
         are_pairs = all(row.filled == 2 and not is_figure(row.cells[0]) for row in alike)
         years_below = any(_YEAR.fullmatch(cell) for cells in data for cell in cells)
-        are_years = all(map(_YEAR.fullmatch, figures)) and not years_below
-        return are_pairs and (is_set_off or are_years)
+        are_years = all(map(_YEAR.fullmatch, figures or [""])) and not years_below
+        return (are_pairs or alike[0].filled > len(names)) and (is_set_off or are_years)
     # Words alone show as records if they recur below, or if sorting has put the header among them.
     columns = [list(map(fold, each)) for each in zip(*rows, names, *data, strict=False)]
     recurs = any(set(each[: len(rows)]) & set(each[len(rows) + 1 :]) - {""} for each in columns)
     is_sorted = any(sorted(each) in (each, each[::-1]) for each in columns) and len(rows) > 1
-    return is_set_off or not (recurs or is_sorted or len(rows) > 4)
+    are_many = len(rows) > 4 and len(names) > 1
+    return is_set_off or any(are_labels) or not (recurs or is_sorted or are_many)

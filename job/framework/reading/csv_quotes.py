@@ -42,8 +42,7 @@ class MisleadingLine(JobError):
 
 class Quoting:
     def __init__(self, header: CsvHeader, verbatim: bool) -> None:
-        self.syntax, self.width, self.verbatim = header.syntax, len(header.names), verbatim
-        self.header = header
+        self.header, self.syntax, self.verbatim = header, header.syntax, verbatim
         mark, inner = f"[{self.syntax.separator}]", self.syntax.quoted_character
         bare = f' *(?:[^ "\n{self.syntax.separator}][^\n{self.syntax.separator}]*)?'
         strict, cell = f'(?:"{inner}*"|{bare})', f'(?: *"{inner}*" *|{bare})'
@@ -117,11 +116,11 @@ class Quoting:
         self, lines: pa.Array, lines_before: int, starts: Vector, ends: Vector
     ) -> None:
         """A stray quote, and another some rows on, make one cell of all the records between."""
-        if self.verbatim or self.width == 1:
+        if self.verbatim or (width := len(self.header.names)) == 1:
             return
         counts = ends + 1 - starts
         joined, firsts = lines.take(ranges(starts, counts)), np.cumsum(counts) - counts
-        fits = pc.count_substring(joined, self.syntax.separator).to_numpy() >= self.width - 1
+        fits = pc.count_substring(joined, self.syntax.separator).to_numpy() >= width - 1
         if not fits.any():
             return
         with_figures, with_any = _record_patterns(self.header)
@@ -135,9 +134,9 @@ class Quoting:
         )
         # Two lines, or lines of two words each, may as well be an address.
         if with_figures == with_any:
-            swallows = (rows == filled) & (np.maximum(rows, self.width) > 2)
+            swallows = (rows == filled) & (np.maximum(rows, width) > 2)
         else:
-            swallows = (2 * records > filled) | (rows == filled) & (rows > 2) & (self.width > 2)
+            swallows = (2 * records > filled) | (rows == filled) & (rows > 2) & (width > 2)
         for row in np.flatnonzero(swallows)[:1].tolist():
             raise MisleadingLine(
                 lines_before + int(starts[row]) + 1,

@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, as_one_value, holds, matches, text_codes
+from job.framework.arrow_text import as_one_value, holds, matches, text_codes
 from job.framework.errors import JobError
 from job.framework.reading import chunks, json_files, totals
 from job.framework.reading.conventions import FORMULA, Conventions
@@ -38,6 +38,7 @@ _UNIT = r"(?:[-+( $%€£¥₹\xa0]|[A-Z]{3}|kr|R\$)*"
 _GROUPED = r"\d(?:[. \xa0\x{202f}]\d{3})+,\d+"
 _WITH_COMMA = rf'{_UNIT}\d*(?:{_GROUPED}|\d,\d\d?)[^"\d,:;\]}}\n]{{0,4}}'
 _A_SHORT_LIST = r"^\(?[1-3],[2-4]\)?$"
+_BLANK = r'(?im)(^|[,;\t|])[ "]*([-*]*|null|na|\\N|\(?all.*)[ "]*[,;\t|]|[,;\t|]$'
 _COLUMNS_ADDED = 100
 _QUOTATION = r"'[=+\-@][\w .]*'(\s|$)"
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
@@ -84,12 +85,6 @@ class Dialect:
             if any(x.type in NUMBER_TYPES and ord(".") in text_codes(text) for x, text in columns):
                 yield MAY_BE_THOUSANDS
 
-    def may_have_totals(self, records: Records, counts: Vector, texts: pa.Array) -> Vector:
-        """For some whole files, with the number of records and the text of each."""
-        if self.source.options.verbatim or not len(records):
-            return np.zeros(len(counts), bool)
-        return totals.suspect_files(self.plain(records), counts, texts if self.header else None)
-
     def plain(self, records: Records) -> list[pa.Array]:
         """The columns that the file gives, but for lists and records."""
         given = (x for x in self.source.layout.fields if not (x.fields or x.repeated))
@@ -128,8 +123,7 @@ class Head:
         return islice(self.every_column(file), None if self.complete else 1)
 
 
-@dataclass
-class HeadText:
+class HeadText(NamedTuple):
     text: bytes
     complete: bool
     is_plain: bool
@@ -187,10 +181,10 @@ def _find_totals(head: Head, file: BinaryIO, text: bytes) -> None:
     dialect, lengths = head.dialect, np.array([len(records) for records in head.records])
     if dialect.source.options.verbatim or not lengths.any():
         return
-    last, header = head.records[-1], dialect.header
-    body = as_one_value(text.split(b"\n", header.last_line)[-1] if header else b"")
-    has_a_sign = (head.complete and header) or dialect.may_have_totals(last, lengths[-1:], body)
-    if has_a_sign or totals.peaks_by_a_blank(dialect.plain(last)):
+    columns, header = dialect.plain(head.records[-1]), dialect.header
+    body = as_one_value(text.split(b"\n", header.last_line)[-1]) if header else None
+    has_gaps = (head.complete and body and holds(body, _BLANK)) or totals.suspect_blanks(columns)
+    if has_gaps or (lengths[-1] and totals.suspect_files(columns, lengths[-1:], body)):
         rows = totals.find(head.first_columns(file), dialect.conventions.decimal)
         head.records[0].doubts |= {MAY_HAVE_TOTALS} if rows and not head.complete else set()
         for records, before in zip(head.records, np.cumsum(lengths) - lengths, strict=True):

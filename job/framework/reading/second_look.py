@@ -25,11 +25,8 @@ def second_look(
 ) -> tuple[list[int], bool]:
     """The positions of the total rows, and whether a 1.234 that was read may well be 1234."""
     doubts = list({doubt for report in reports for doubt in report.doubts})
-    rows: dict[StoredFile, list[int]] = {}
-    in_doubt = any(x.shows_comma for x in reports) and any(x.assumes_point for x in reports)
     answers = run_each(doubts, partial(_look, source)) if doubts else []
-    for (_, file), (found, has_comma) in zip(doubts, answers, strict=True):
-        rows[file], in_doubt = rows.get(file) or found, in_doubt or has_comma
+    rows = {file: own for (_, file), (own, _) in zip(doubts, answers, strict=True) if own}
     positions, before = [], 0
     counts = chain.from_iterable(report.records for report in reports)
     for split, count in zip(chain.from_iterable(tasks), counts, strict=True):
@@ -37,7 +34,8 @@ def second_look(
         own = (row - before for row in rows.get(split.file, ()))
         positions += [(split.number << SPLIT_SHIFT) + row for row in own if 0 <= row < count]
         before += count
-    return positions, in_doubt
+    has_both = any(x.shows_comma for x in reports) and any(x.assumes_point for x in reports)
+    return positions, has_both or any(has_comma for _, has_comma in answers)
 
 
 def _look(source: Source, doubt: tuple[str, StoredFile]) -> tuple[list[int], bool]:

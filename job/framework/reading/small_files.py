@@ -109,7 +109,8 @@ def _as_one(bodies: list[bytes], head: Head, sources: Sequence[Source]) -> Toget
     if dialect.json and all(name in raw.absent for name in raw.columns):  # perhaps an envelope
         is_sound[owners[np.all([raw.absent[name] for name in raw.columns], axis=0)]] = False
 
-    is_sound &= ~dialect.may_have_totals(records, np.diff(edges), files)
+    if not source.options.verbatim:
+        is_sound &= ~totals.suspect_files(dialect.plain(records), np.diff(edges), header and files)
     return Together(records, conventions, edges, is_sound)
 
 

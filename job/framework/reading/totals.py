@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +24,10 @@ PROBLEM = Problem(None, None, REASON)
 
 _AVERAGE = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
 _SUM = (
-    r"(?:tot\.|summary|result|(?:gesamt)?ergebnis|(?:vég)?össze(?:g|sen)|tổng cộng|overall|somme"
+    r"(?:tot\.|(?-i:Summary|Result)|(?:gesamt)?ergebnis|(?:vég)?össze(?:g|sen)|tổng cộng|overall"
     "|(?:sub|grand_?|zwischen|gesamt|end|eind|hoved|total)?(?:total(?:es|[seti])?|sum(?:me|a|ma)?)"
     "|(?:sub|eind)?totaal|(?:ins)?gesamt|soma|i alt|yhteensä|kokku|razem|ogółem|celkem|spolu|ukupno"
-    "|skupaj|toplam|jumlah|σύνολο|итого?|всего|всього|разом|общо|المجموع|الإجمالي"
+    "|skupaj|somme|toplam|jumlah|σύνολο|итого?|всего|всього|разом|общо|المجموع|الإجمالي"
     "|[合総總总小集][計计]|汇总|합계|총계)"
 )
 _WORDS = f"(?:{_AVERAGE}|{_SUM})"
@@ -38,8 +38,8 @@ _BEGINS_A_TOTAL = np.isin(np.arange(256), list(b"TtSsGg*"))
 _NEVER_A_NAME = r"(sub|grand).?total|zwischensumme|total(s| ?:| rows| records| g[eé](n[eé])?ral)"
 _NOTE = r"(?i)^©|^\W*(source|note|quelle|data from|last updated|generated|applied filter).*:"
 _ANY_VALUE = r"(?i)^\s*(([-*]*|null|na|\\N)$|\(?(alle?|tous|todos)\b)"
-_UNIT = r"^([A-Z]{3} |R\$ ?)| ?(%|\pL{1,3})$"
-_LIKE_A_NUMBER = r"(?i)^([A-Z]{3} |R\$)?\W*\d[\d.,' \x{80}-\x{ffff}]*(e.*|[ $)%]*|\pL{1,3})$"
+_UNIT = r"^([A-Z]{3} |R\$ ?)| ?(%|[A-Za-zÀ-ӿ]{1,3})$"
+_LIKE_A_NUMBER = r"^([A-Z]{3} |R\$)?\W*\d[\d.,' \x{80}-\x{ffff}]*([eE].*|[ $)%]*|[A-zÀ-ӿ]{1,3})$"
 _LONGEST_LABEL = 60
 _FEW = 3
 _MOST_LEVELS = 5
@@ -87,12 +87,16 @@ def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | Non
     return found
 
 
-def peaks_by_a_blank(columns: list[pa.Array]) -> bool:
-    """Whether a column's largest number is in a row that lacks a key, as a subtotal would be."""
-    keys = [x for x in columns if 0 < x.null_count < len(x)]
-    figures = (_numbers(x) for x in columns if keys and _is_numeric(x))
-    peaks = np.array([np.nan_to_num(np.abs(x)).argmax() for x in figures], int)
-    return any(x.take(peaks).null_count for x in keys)
+def suspect_blanks(columns: list[pa.Array]) -> bool:
+    """Whether a key's blanks often add up the rows to the next, or the first one all the rest."""
+    keys = [np.flatnonzero(flags(x.is_null())) for x in columns if 0 < x.null_count < len(x)]
+    figures = [np.nan_to_num(_numbers(x)) for x in columns[:100] if keys and _is_numeric(x)]
+    for at, values in product(keys[:10], figures[:10]):
+        own, runs = values[at], np.add.reduceat(values, at) - values[at]
+        fits = (np.isclose(runs, own) | np.isclose(runs, np.roll(own, -1))) & (runs != 0)
+        if fits.mean() > 0.4 or (not at[0] and 0 < runs.sum() <= own[0] * 1.001):
+            return True
+    return False
 
 
 def suspect_chunk(columns: list[pa.Array], lines: pa.Array | None) -> bool:
@@ -147,8 +151,7 @@ def find(chunks: Iterable[ReadColumns], decimal: str, threads: int = 1) -> list[
     if not (parts := [each for each in condensed if each]):
         return []
     rows = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
-    tallies, labels = rows.tallies, rows.labels
-    places, labelled = np.cumsum(tallies[:, 0, 2], dtype=int) - 1, labels <= _MEAN
+    tallies, labels, labelled = rows.tallies, rows.labels, rows.labels <= _MEAN
     # Below a column of text, a total counts the rows.
     is_text = ~tallies[~labelled, :, 1].any(axis=0) & tallies[labelled, :, 1].any(axis=0)
     tallies[np.ix_(~labelled, is_text)] = tallies[np.ix_(~labelled, is_text)][..., 2:]
@@ -163,7 +166,7 @@ def find(chunks: Iterable[ReadColumns], decimal: str, threads: int = 1) -> list[
 
     while max(each := list(map(odds, sets))) > -1e-9:
         found |= sets[np.argmax(each)] > 0
-    return list(map(int, places[found]))
+    return list(map(int, np.cumsum(tallies[:, 0, 2])[found] - 1))
 
 
 def _sets_to_try(rows: _Rows) -> list[Vector]:
@@ -259,8 +262,9 @@ def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
         is_note = matches(columns[0], _NOTE) & (sum(flags(x.is_valid()) for x in columns) == 1)
         labels[is_note & (np.cumsum(counted) == counted.sum())] = _A_NOTE
     gaps = _gaps(columns, values, counted)
-    # A label is the plainer for a blank that no record has.
-    has_a_gap = gaps[~gaps.any(axis=1, where=~labelled)].any(axis=0)
+    # A label is the plainer for a blank that no record has, unless that follows its numbers.
+    leads = np.logical_or.accumulate(~np.isnan(values[::-1]))[::-1] | ~has_figures
+    has_a_gap = (gaps * leads)[~gaps.any(axis=1, where=~labelled)].any(axis=0)
     labels[has_a_gap & (labels > _SURE) & (labels < _MEAN)] -= 1
     values[numbering] = np.nan
     gaps[numbering.any() & (np.count_nonzero(gaps, axis=1) == 1)] /= _IF_NUMBERED
@@ -278,10 +282,11 @@ def _labels(columns: list[pa.Array], values: Vector, are_numbered: bool | np.boo
     labels, others = np.full(values.shape[1], _NO_LABEL), []
     for column, figures in zip(columns, values, strict=True):
         if np.isnan(figures).any() and 0 < (found := _labelled(column)).sum() < max(len(found), 2):
-            text = pc.utf8_lower(pc.filter(column, found))
-            kinds = np.argmax([matches(text, each) for each in _LABELS], axis=0)
+            kinds = np.argmax([matches(pc.filter(column, found), f"(?i){x}") for x in _LABELS], 0)
             # No date and no number is called Total.
-            kinds[kinds == _BARE] -= matches(pc.filter(column, ~found), r"^\d[\d\W]*$").all()
+            kinds[kinds == _BARE] -= (
+                found | matches(column, r"^\d[\d\W]{3,}$")
+            ).all() & ~found.all()
             labels[found] = np.minimum(labels[found], kinds)
         elif np.isnan(figures).all():
             others.append(column)
@@ -292,14 +297,19 @@ def _labels(columns: list[pa.Array], values: Vector, are_numbered: bool | np.boo
 
 
 def _gaps(columns: list[pa.Array], values: Vector, counted: Vector) -> Vector:
-    """The odds of each blank, in the columns that have few, or have them beside large numbers."""
-    sizes, unread, gaps = np.abs(np.nan_to_num(values)), np.isnan(values), np.zeros(values.shape)
+    """The odds of each blank, in the columns that have one, or have them beside large numbers."""
+    unread, gaps = np.isnan(values), np.zeros(values.shape)
+    sizes = np.abs(figures := np.nan_to_num(values[~unread.all(axis=1)]))
     texts = [columns[at] for at in np.flatnonzero(unread.all(axis=1))]
     for place in np.flatnonzero((unread & counted).any(axis=1)).tolist():
         blank = _blank(columns[place]) & counted
         if not ((count := blank.sum()) and (filled := counted & ~blank).any()):
             continue
-        may_add = count <= 30 or (sizes @ blank / count > 1.2 * sizes @ filled / filled.sum()).any()
+        least = 1.2 * count * (sizes @ filled) / filled.sum()
+        least = np.minimum(least, 0.8 * np.abs(figures @ filled)) if count <= 30 else least
+        may_add = count == 1 or 5 * (sizes @ blank > least).sum() >= len(sizes)
+        # One missing number is no missing key, and any name beside it makes a record.
+        filled &= count > 1 or unread[place].all()
         if may_add and (named := _are_named(texts, blank, filled)).sum() <= max(1, count / 2):
             gaps[place] = blank / np.where(named, _NAMED, _NAMELESS)
     return gaps

@@ -105,6 +105,10 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "shop,sold\nShell,3\nEsso,4\nTotal,7\nBP,5\n",
         "shop,sold\nBP,120\nEni,95\nShell,210\nTotal,260\n",
         "shop,sold\nShell,5\nTotal,5\n",
+        "shop,sold\nTotal,5\n",
+        "shop,sold\n--,--\nA,1\n",
+        "shop,sold,note\nBP,20,a\nEni,12,b\nShell,22,c\nTotal,15,\n",
+        "shop,sold,lost\nA,12,30\nA,14,41\nA,26,\n",
         "shop,sold\nsubtotal,10\ntax,1\n",
         "shop,sold\nA,3\nDune: Part Two,\n",
         "day,shop,sold\n1/5/26,Cafe,3.2\n1/6/26,Deli,4.1\n1/7/26,Bar,18.35\n1/8/26,TOTAL,62\n",
@@ -370,11 +374,25 @@ def test_a_title_of_a_label_and_a_number_is_no_record(tmp_path, title):
     assert shops(tmp_path, f"{title}shop,sold\nA,1\n", layout=SALES).column("sold") == [1]
 
 
-@pytest.mark.parametrize("text", ["B,17\nshop,sold\nT,1\n", "B,2026\nshop,sold\nT,2024\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "B,17\nshop,sold\nT,1\n",
+        "B,2026\nshop,sold\nT,2024\n",
+        "Country Kitchen,17\nshop,sold\nT,1\n",
+        "Client,17\nB,3\nshop,sold\nT,1\n",
+    ],
+)
 def test_a_record_above_the_header_is_no_title(tmp_path, text):
     for layout in (SHOPS, SALES):
         with pytest.raises(JobError, match="line 1 looks like data"):
             shops(tmp_path, text, layout=layout)
+
+
+def test_a_record_with_a_date_in_words_is_no_title(tmp_path):
+    layout = Layout(fields=[*SHOPS.fields, Field("day", "DATE")])
+    with pytest.raises(JobError, match="line 1 looks like data"):
+        shops(tmp_path, "B,5 Jan 2026\nshop,day\nT,6 Jan 2026\n", layout=layout)
 
 
 def test_records_of_text_above_the_header_are_no_titles(tmp_path):
@@ -418,7 +436,7 @@ def test_a_title_that_names_a_column_is_not_left_as_the_header(tmp_path):
         " shop | sold\n------+-----\n A    |    1\n B    |    2\n(2 rows)\n",
         "+---+---+\n| shop | sold |\n+---+---+\n| A | 1 |\n| B | 2 |\n+---+---+\n2 rows in set\n",
         "shop,sold\n----,-\nA,1\nB,2\n\n(2 rows affected)\n",
-        "| shop | sold |\n|:--|--:|\n| A | 1 |\n| B | 2 |\n",
+        "| shop | sold |\n|:---|---:|\n| A | 1 |\n| B | 2 |\n",
     ],
 )
 def test_what_a_sql_client_prints_around_its_rows_is_no_record(tmp_path, text):
