@@ -186,7 +186,8 @@ def _find_totals(head: Head, file: BinaryIO, text: bytes) -> None:
     has_gaps = (head.complete and body and holds(body, _BLANK)) or totals.suspect_blanks(columns)
     if has_gaps or (lengths[-1] and totals.suspect_files(columns, lengths[-1:], body)):
         rows = totals.find(head.first_columns(file), dialect.conventions.decimal)
-        head.records[0].doubts |= {MAY_HAVE_TOTALS} if rows and not head.complete else set()
+        if (rows or has_gaps) and not head.complete:
+            head.records[0].doubts.add(MAY_HAVE_TOTALS)
         for records, before in zip(head.records, np.cumsum(lengths) - lengths, strict=True):
             own = (row - before for row in rows if 0 <= row - before < len(records))
             records.problems |= dict.fromkeys(map(int, own), totals.PROBLEM)
@@ -208,10 +209,9 @@ def read_head(file: BinaryIO, stored: StoredFile, source: Source) -> HeadText | 
         text = b"".join(parts)
         return not ended
 
-    while not text.strip() and read_more():
-        pass
-    if not text.strip():
-        return None
+    while not text.strip():
+        if not read_more() and not text.strip():
+            return None
     if text.startswith(b"PAR1\x15"):
         raise JobError("it is a Parquet file within a packed one. Unpack it.")
     looks_so = text.lstrip()[:1] in b"[{" and not _CSV_NAME.search(stored.path)

@@ -92,9 +92,12 @@ def suspect_blanks(columns: list[pa.Array]) -> bool:
     keys = [np.flatnonzero(flags(x.is_null())) for x in columns if 0 < x.null_count < len(x)]
     figures = [np.nan_to_num(_numbers(x)) for x in columns[:100] if keys and _is_numeric(x)]
     for at, values in product(keys[:10], figures[:10]):
-        own, runs = values[at], np.add.reduceat(values, at) - values[at]
-        fits = (np.isclose(runs, own) | np.isclose(runs, np.roll(own, -1))) & (runs != 0)
-        if fits.mean() > 0.4 or (not at[0] and 0 < runs.sum() <= own[0] * 1.001):
+        own, running = values[at], np.append(0, np.cumsum(np.delete(values, at)))
+        edges = np.r_[0, at - np.arange(len(at)), len(running) - 1]
+        runs = np.where(np.diff(edges) > 1, np.diff(running[edges]), np.nan)
+        fits = (np.isclose(runs[:-1], own) | np.isclose(runs[1:], own)) & (own != 0)
+        levels = np.clip(len(values) / 20, 1.001, _MOST_LEVELS)  # few rows soon have a large one
+        if fits.mean() > 0.3 or (not at[0] and 0 < running[-1] <= own[0] * levels):
             return True
     return False
 
@@ -143,10 +146,7 @@ class _Rows(NamedTuple):
 
 
 def find(chunks: Iterable[ReadColumns], decimal: str, threads: int = 1) -> list[int]:
-    """The numbers of the total rows, among all the rows of a file.
-
-    Some sets of rows are tried as the totals of all the others. The best is taken out, and so on.
-    """
+    """The numbers of a file's total rows. Of some sets of rows, the best are taken in turn."""
     condensed = in_order(lambda read: _condensed(read(), decimal), chunks, threads)
     if not (parts := [each for each in condensed if each]):
         return []
@@ -181,10 +181,13 @@ def _sets_to_try(rows: _Rows) -> list[Vector]:
     sets = [by_label * ((labels <= kind) | x) for kind in range(_MEAN) for x in means]
     # The same label may be a name elsewhere in the file.
     sets += [within * each for each in (is_last, at_the_foot, at_the_top)]
+    # Of two neighbours with the same blanks, one may be a group whose key is really null.
+    differs = np.diff(rows.gaps > 0, axis=0).any(axis=1)
+    unlike = True, np.append(differs, True), np.append(False, differs)
     for gap in rows.gaps[:, rows.gaps.any(axis=0)].T:
         # Blanks are common, unless one stands alone in the last row.
         priors = gap / np.where(is_last & (np.count_nonzero(gap) == 1), 1, 8)
-        sets += [priors, np.where(labels <= _PHRASE, by_label, priors)]
+        sets += [np.where(labels <= _PHRASE, by_label, priors), *(priors * x for x in unlike)]
     return list({each.tobytes(): each for each in sets}.values())
 
 

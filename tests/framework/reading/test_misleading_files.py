@@ -178,6 +178,8 @@ GROUPED = {
     "cube": "N,A,31 N,B,40 *N,,71 S,A,8 S,B,52 *S,,60 *,A,39 *,B,92 *,,131",
     "a label for the whole": "N,A,3 N,B,4 *N,,7 S,A,1 S,C,5 *S,,6 *Total,,13",
     "losses": "N,A,30.5 N,B,-41.25 *N,,-10.75 S,A,8.1 S,C,-5 *S,,3.1 *,,-7.65",
+    "a null key last": "N,A,31 N,B,40 N,,2 *N,,73 S,A,8 S,B,52 *S,,60 *,,133",
+    "a null key first": "N,,2 N,A,31 N,B,40 *N,,73 S,,5 S,A,8 S,B,52 *S,,65 *,,138",
     "shops that are unknown": "N,A,3 N,,4 N,B,7 S,,1 S,C,5 S,,5",
     "credits without a shop": "debit,A,31.5 debit,B,42.2 credit,,73.7 debit,A,9.9 credit,,9.9",
 }
@@ -203,6 +205,16 @@ def test_a_rollup_of_three_levels_in_a_large_file(tmp_path, monkeypatch, null):
     text = f"year,month,shop,sold\n{''.join(years)}{null},{null},{null},876\n"
     result = shops(tmp_path, text, layout=SALES)
     assert (result.column("shop"), sum(result.column("sold"))) == (["A", "B"] * 24, 876)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_large_rollup_may_begin_with_its_total_and_end_with_its_subtotals(
+    tmp_path, monkeypatch, ending
+):
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 400)
+    rows = [("A", 1 + n % 7) for n in range(700)]
+    path = saved(tmp_path / f"s.{ending}", [(None, 2800), *rows, *[(None, 28)] * 100])
+    assert read(SALES, path).column("sold") == [sold for _, sold in rows]
 
 
 def saved(path, rows):
