@@ -36,6 +36,7 @@ _GOOD_FIT = 0.85
 _PROBED_LINES = 20
 _EXAMPLES = (0.9, 0.8, 1, 0.7, 0.6, 0.5, 0.25, 0)  # quantiles of length
 _TRIED_EVERY = 12  # chunks
+_USUAL_ENVELOPES = {"data", "entries", "items", "records", "results", "rows", "value"}
 _BETWEEN_RECORDS = b" \t\n,[]"
 
 Batch = tuple[pa.Array, Vector]
@@ -253,10 +254,18 @@ def sniff_form(tokens: Tokens, is_lines: bool, source: Source) -> tuple[Layout, 
     if form.envelope:
         holders = Objects(tokens, roots, [form.envelope]).find(form.envelope)[0]
         names = keys_of(tokens.children(holders[tokens.first_bytes[holders] == LIST])[0])
-    elif not source.suffices(names):
+        return source.best_layout(names), form
+    is_record = source.suffices(names)
+    if not is_record or (len(tokens.roots) == 1 and not source.options.verbatim):
         items = dict(lists_within(tokens, roots))
         lists = {path: keys_of(places) for path, places in items.items()}
         fitting = [path for path in lists if source.suffices(lists[path])]
+        usual = _USUAL_ENVELOPES - {name.lower() for name in wanted}
+        if is_record and (fitting := [path for path in fitting if path.lower() in usual]):
+            raise JobError(
+                f"its one object has the fields, and so have those under {listed(fitting)}. "
+                "Read those with --records KEY, or the one with --verbatim."
+            )
         if len(fitting) > 1:
             raise JobError(f"it has records under {listed(fitting)}. Choose with --records KEY.")
         if not source.recognised(fields, names):

@@ -209,7 +209,10 @@ class Binding:
             return {self.tokens.keys[lead] for lead in np.unique(objects.leads[members]).tolist()}
 
         beside = names(whole[objects.owners])
-        among = names(objects.owners < np.flatnonzero(whole).max(initial=-1))
+        # An object with no field's key, such as a page's count, is not one of such records.
+        is_record = np.bincount(objects.owners, ~objects.is_unread, objects.length) > 0
+        is_record[np.flatnonzero(whole).max(initial=0) :] = False
+        among = names(is_record[objects.owners])
         self.extras.update(
             fold(name)
             for name in unknown

@@ -229,7 +229,7 @@ def _explain_one(
     text: str, point: str | None, comma: str | None, member: Field, conventions: Conventions
 ) -> tuple[str, str]:
     if point is None and comma is None:
-        is_mark = text.lower() in ("\\n", "nan", "none", "nil", "nat", "?", ".", "..", "--")
+        is_mark = text.lower() in ("\\n", "nan", "none", "nil", "nat", "?", ":", ".", "..", "--")
         return text, NOT_A_NUMBER + ("; if it means none, name it with --missing" * is_mark)
     if point and comma and point != comma and any(mark in text for mark in conventions.doubtful):
         return text, (

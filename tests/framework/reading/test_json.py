@@ -236,3 +236,31 @@ def test_escapes_are_read_beside_a_nul_and_a_bad_one(tmp_path):
 def test_one_enormous_squad(tmp_path):
     squad = team("A", *[player(f"P{number}", number) for number in range(9000)])
     assert teams(tmp_path, json.dumps(squad)).records == [squad]
+
+
+COUNTED = Layout(fields=[Field("id", "STRING"), Field("count", "INTEGER")])
+
+
+def test_an_envelope_that_has_the_fields_itself_asks_which_is_meant(tmp_path):
+    items = [{"id": "a", "count": 5}, {"id": "b", "count": 7}]
+    path = write(tmp_path / "c.json", json.dumps({"id": "page", "count": 2, "items": items}))
+    with pytest.raises(JobError, match=r"so have those under items.*--records KEY.*--verbatim"):
+        read(COUNTED, path)
+    assert read(COUNTED, path, "--records=items").records == items
+    assert read(COUNTED, path, "--verbatim").records == [{"id": "page", "count": 2}]
+
+
+def test_a_count_of_pages_before_the_records_is_no_record_of_nulls(tmp_path):
+    items = [{"id": "a", "count": None}, {"id": "b"}, {"id": "c", "count": 7}]
+    result = read(COUNTED, write(tmp_path / "c.json", json.dumps([{"pages": 1}, items])))
+    assert result.column("id") == ["a", "b", "c"]
+    assert [reject[3].partition(" (")[0] for reject in result.rejects] == [
+        "is absent beside the unknown key pages"
+    ]
+
+
+def test_a_list_is_found_by_its_name_in_one_record_and_by_a_path_in_the_next(tmp_path):
+    layout = Layout(fields=[Field("tags", "STRING", repeated=True, aliases=["meta.tags"])])
+    records = [{"tags": ["a"]}, {"meta": {"tags": ["b", "c"]}}, {"tags": ["d"]}]
+    found = read(layout, write_lines(tmp_path / "t.jsonl", records)).column("tags")
+    assert found == [["a"], ["b", "c"], ["d"]]

@@ -307,16 +307,25 @@ PARTS = record_of("parts", Field("code", "STRING"), repeated=True)
 ORDERS = Layout(
     fields=[
         ID,
-        Field("city", "STRING", aliases=["shop.city"]),
-        record_of("customer", ID, NOTE, Field("scores", "FLOAT", repeated=True)),
+        record_of(
+            "customer",
+            ID,
+            Field("city", "STRING", aliases=["home.city"]),
+            Field("scores", "FLOAT", repeated=True),
+        ),
         record_of("lines", ID, record_of("product", ID), PARTS, repeated=True),
         record_of("payments", ID, NOTE, repeated=True),
     ]
 )
 
 
+def without_nulls(record):
+    return {key: value for key, value in record.items() if value is not None}
+
+
 def nested_records(draw):
-    spacing = draw.choice([{"separators": (",", ":")}, {}, {"indent": 1}])
+    spacing = draw.choice([*[{"separators": (",", ":")}, {}] * 2, {"indent": 1}])
+    omits_nulls = draw.random() < 0.5
 
     def maybe(value):
         return None if draw.random() < 0.2 else value
@@ -331,7 +340,7 @@ def nested_records(draw):
     for number in range(60):
         record = {
             "id": number,
-            "customer": maybe({"id": 2, "note": "null", "scores": some(lambda: maybe(1.5))}),
+            "customer": maybe({"id": 2, "home": {"city": "null"}, "scores": [1.5] * (number % 3)}),
             "lines": some(line),
             "shop": {"city": "Oslo", "doors": some(lambda: {"open": True})},
             "payments": some(lambda: {"id": 3}),
@@ -341,6 +350,8 @@ def nested_records(draw):
             target = draw.choice([record, record["customer"] or {}, *(record["lines"] or [])])
             target[draw.choice([*target, "ID"])] = "ODD"
         odd = draw.choice([*ODD_VALUES, '{"id":1}', '[{"id":1}]', "[null]", "[1,]", "[[]]"])
+        if omits_nulls:
+            record = json.loads(json.dumps(record), object_hook=without_nulls)
         yield json.dumps(record, ensure_ascii=False, **spacing).replace('"ODD"', odd)
 
 
