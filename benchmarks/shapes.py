@@ -134,6 +134,16 @@ _NESTED_SPARSE = (
 )
 _WORDS = "['the', 'total', 'was', 'fine,', 'café', '\"good\"', 'it’s', 'delivery', 'late', '🙂']"
 _PROSE = f"array_to_string([{_WORDS}[1 + draw(n, 7 + k) % 10] FOR k IN range(3 + n % 50)], ' ')"
+_PAYLOADS = [
+    "json_object('action', 'started')",
+    f"json_object('issue', {{body: {_PROSE}, user: {{id: n, url: 'https://example.com/' || n}}}})",
+    "json_object('commits', [{sha: md5(k || name), author: {name: name}} FOR k IN range(n % 5)])",
+    "json_object('outline', [[draw(n, k) % 9000 / 100, score] FOR k IN range(4 + n % 9)])",
+]
+_WITH_PAYLOAD = (
+    f"'{{' || concat_ws(',', {_members(*_EVENTS)}) || ',\"payload\":' "
+    f"|| [{', '.join(_PAYLOADS)}][1 + draw(n, 62) % {len(_PAYLOADS)}] || '}}'"
+)
 _JSON = "FORMAT json"
 _BAD = {"amount": "if(draw(n, 60) % 100 = 0, 'x' || n, amount::VARCHAR)"}
 _ANY_REJECTS = ["--max-rejects", "1000000000"]
@@ -193,6 +203,10 @@ ORDINARY = {
         table="orders",
     ),
     "json-nested-sparse": Shape("jsonl", line=_NESTED_SPARSE, table="orders"),
+    "json-in-text": Shape(
+        "jsonl", {"name": "json_object('user', name, 'page', n, 'of', '/a')::VARCHAR"}, writer=_JSON
+    ),
+    "json-unread-payloads": Shape("jsonl", line=_WITH_PAYLOAD),
     "parquet": Shape("parquet"),
     "parquet-doubles": Shape("parquet", {"amount": "amount::DOUBLE"}),
 }

@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, cut, matches, only, taken, text_codes, text_offsets
+from job.framework.arrow_text import Vector, cut, matches, taken, text_codes, text_offsets
 from job.framework.reading import json_values
-from job.framework.reading.json_tokens import LIST, QUOTE, outside_strings
+from job.framework.reading.json_tokens import BACKSLASH, LIST, QUOTE, outside_strings
 from job.framework.reading.names import Source
 from job.framework.reading.records import Records
 from job.pipeline import Field
@@ -26,7 +26,6 @@ from job.pipeline import Field
 KEY_END = b'":'
 
 _BYTE_BY_BYTE = 4
-_INSIDE_QUOTES = r'^(?:[^"\\\x00-\x1f]|\\[^\x00-\x1f])*$'
 
 
 class Stencil(Protocol):
@@ -42,7 +41,9 @@ def text_and_keys(texts: pa.Array) -> tuple[Vector, Vector, Vector]:
     """All the text, where each record starts in it, and where each key ends."""
     text, bounds = text_codes(texts), text_offsets(texts).astype(int) - text_offsets(texts)[0]
     keys = np.flatnonzero(text[1:] == ord(":"))
-    return text, bounds, keys if (quoted := text.take(keys) == QUOTE).all() else keys[quoted]
+    is_key = text.take(keys) == QUOTE
+    is_key &= text.take(keys - 1) != BACKSLASH  # or JSON within a string would seem to have keys
+    return text, bounds, keys if is_key.all() else keys[is_key]
 
 
 def lists_of(items: pa.Array, counts: Vector, null: Vector) -> pa.Array:
@@ -154,10 +155,8 @@ class Cutter:
                 self.require(~bare | matches(column, json_values.LITERAL))
         if not has_quotes:
             return column
-        if len(codes) and (codes.min() < ord(" ") or (codes == QUOTE).any()):
-            sound = matches(column, _INSIDE_QUOTES)
-            self.require(sound | null)
-            column = only(column, sound)
+        if codes.min(initial=255) < ord(" "):
+            self.require(~matches(column, r"[\x00-\x1f]"))
         column, unsound = json_values.unescaped(column)
         self.require(~unsound)
         return column

@@ -24,7 +24,7 @@ MAX_DEPTH = 64
 NOWHERE = -1
 """In place of a token, for an absent key. As an index it finds the last record's end."""
 
-OBJECT, LIST, QUOTE, END = b'{["\n'
+OBJECT, LIST, QUOTE, BACKSLASH, END = b'{["\\\n'
 
 _LEAD = re.compile(r'([\]} \t\n]*)(,?)[ \t\n]*(?:("(?:[^"\\]|\\.)*")[ \t\n]*:[ \t\n]*)?')
 _CAN_BEGIN_A_TOKEN = np.isin(np.arange(256), list(b'{["\n-0123456789tfnNI'))
@@ -164,12 +164,13 @@ def _find_tokens(text: Vector, record_ends: Vector) -> tuple[Vector, Vector, Vec
 
 
 def _quotes(text: Vector) -> Vector:
-    quote, backslash = text == QUOTE, text[:-1] == ord("\\")
-    if backslash.any():
+    escapes = _bits(backslash := text == BACKSLASH)
+    if (escapes & _later(escapes)).any():  # every second one of a run is itself escaped
         places = np.flatnonzero(backslash)
         run_starts = np.maximum.accumulate(np.where(np.diff(places, prepend=-2) > 1, places, 0))
-        quote[places[(places - run_starts) % 2 == 0] + 1] = False
-    return _bits(quote)
+        backslash[places[(places - run_starts) & 1 == 1]] = False
+        escapes = _bits(backslash)
+    return _bits(text == QUOTE) & ~_later(escapes)
 
 
 def _bits(marked: Vector) -> Vector:

@@ -25,7 +25,7 @@ LITERAL = r"^(-?\d+(\.\d+)?([eE][+-]?\d+)?|true|false|NaN|-?Infinity)$"
 _SHORT_INTEGER = 4
 # Whole characters, other than the NUL that `_all_unescaped` puts between values.
 _USUAL_ESCAPES = (
-    r'^(?:[^\\]|\\["\\/bfnrt]|\\u(?i:[1-9a-ce-f][0-9a-f]{3}|d[0-7][0-9a-f]{2}|0[1-9a-f][0-9a-f]{2}'
+    r'^(?:[^\\"\x00]|\\["\\/bfnrt]|\\u(?i:[1-9a-ce-f][0-9a-f]{3}|d[0-7][0-9a-f]{2}|0[1-9a-f][0-9a-f]{2}'
     r"|00[1-9a-f][0-9a-f]|d[89ab][0-9a-f]{2}(?-i:\\u)d[c-f][0-9a-f]{2}))*$"
 )
 
@@ -59,9 +59,9 @@ def short_integers(text: Vector, starts: Vector, ends: Vector, first: Vector) ->
 
 
 def unescaped(column: pa.Array) -> tuple[pa.Array, Vector]:
-    """With the rows that hold a bad escape, or half of a character."""
+    """With the rows that hold a bad escape, a bare quote or half of a character."""
     unsound = np.zeros(len(column), bool)
-    if not (text_codes(column) == ord("\\")).any():
+    if not any((text_codes(column) == code).any() for code in b'\\"'):
         return column, unsound
     with suppress(ValueError):
         return _all_unescaped(column), unsound
