@@ -38,7 +38,8 @@ _MONTHS = {
     for number, name in enumerate(_NAMES.split(), start=1)
     for length in (3, 4, len(name))
 }
-_ZONE = r"(?:Z|UTC|GMT|(?:GMT|UTC)?(?P<sign>[+-])(?P<zone_hour>99)(?::?(?P<zone_minute>99))?)"
+_OFFSET = r"(?P<sign>[+-])(?P<zone_hour>99|(?<=[CT].)9)(?::?(?P<zone_minute>99))?"  # or GMT+1
+_ZONE = rf"(?:Z|UTC|GMT|(?:GMT|UTC)?{_OFFSET})"
 _TIME = (
     r"(?:(?:T|,? +)(?P<hour>99?)(?::(?P<minute>99)(?::(?P<second>99)"
     r"(?:[.,](?P<fraction>9{1,9}))?)?)?"

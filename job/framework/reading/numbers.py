@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from job.framework.arrow_text import (
     Vector,
     flags,
+    joined,
     matches,
     only,
     patched,
@@ -48,13 +49,15 @@ def _spellings(mark: str) -> str:
     """Every number that has this decimal mark. Beside an exponent, a point is always one."""
     groups = [rf"[1-9]\d{{0,2}}(?:[{each}]\d{{3}})+" for each in ".,' " if each != mark]
     groups += [r"[1-9]\d?(?:,\d\d)+,\d{3}"] if mark == "." else []  # lakhs and crores
+    whole = rf"(?:\d+|{'|'.join(groups)})"
     digits = (
-        rf"(?:(?:\d+|{'|'.join(groups)})(?:[{mark}]\d*)?|[{mark}]\d+"
+        rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+"
         rf"|(?:\d+(?:[.{mark}]\d*)?|[.{mark}]\d+)[eE][+-]?\d{{1,6}})"
     )
     signed = rf"(?:[+-]? *(?:\$ *)?|\$ *[+-]){digits}(?: *\$)?"
     in_brackets = rf"(?:\( *(?:\$ *)?|\$ *\( *){digits}(?: *\$)? *\)"
-    return f"^(?:{signed}|{in_brackets})$"
+    in_a_ledger = rf"{whole}[{mark}]\d\d-"  # but 12,- is a price, and 2020- a range
+    return f"^(?:{signed}|{in_brackets}|{in_a_ledger})$"
 
 
 _SPELLINGS = {mark: _spellings(mark) for mark in ".,"}
@@ -182,6 +185,8 @@ def _undecorated(text: pa.Array, conventions: Conventions) -> pa.Array:
     if any(ord(each) in content for each in conventions.doubtful):
         sound &= ~matches(text, _READS_BOTH_WAYS.format(conventions.doubtful))
     text = only(text, sound)
+    if b"-" in content and pc.any(is_owed := pc.ends_with(text, "-")).as_py():
+        text = pc.if_else(is_owed, joined("-", pc.ascii_rtrim(text, "-")), text)
     if mark == "," and b"." in content:
         text = pc.if_else(matches(text, "[eE]"), text, pc.replace_substring(text, ".", ""))
     changes = {",": "." if mark == "," else "", "(": "-"} | dict.fromkeys("$)' +", "")

@@ -36,6 +36,8 @@ def value(kind, text, conventions=POINT):
         ("-   €", COMMA, "0"),
         ("$   1,234.50", POINT, "1234.5"),
         ("-$5", POINT, "-5"),
+        ("1.234,50-", COMMA, "-1234.5"),
+        ("0.75-", POINT, "-0.75"),
         ("(1,234.50)", POINT, "-1234.5"),
         ("−３.5", POINT, "-3.5"),
         ("1'234'567", POINT, "1234567"),
@@ -90,6 +92,19 @@ def test_what_is_not_a_date_is_never_made_one(text):
 )
 def test_a_moment_is_utc_unless_it_names_a_zone(text):
     assert value("TIMESTAMP", text) == dt.datetime(2024, 1, 1, 13, 30, tzinfo=dt.UTC)
+
+
+def test_an_offset_may_have_one_digit_after_the_name_of_utc():
+    assert value("TIMESTAMP", "2024-03-01 10:00 GMT+1").hour == 9
+    assert value("TIMESTAMP", "2024-03-01 10:00 UTC-3:30").isoformat()[11:16] == "13:30"
+    with pytest.raises(BadValue, match="not a date"):
+        value("TIMESTAMP", "2024-03-01 10-1")
+
+
+@pytest.mark.parametrize("text", ["12.-", "2020-", "1.234-", "-5.00-"])
+def test_a_dash_after_a_number_is_a_minus_only_after_its_cents(text):
+    with pytest.raises(BadValue, match="is not a number"):
+        value("NUMERIC", text)
 
 
 def test_text_is_trimmed_and_composed_and_blank_is_null():
