@@ -24,6 +24,8 @@ from job.framework.reading.records import Records
 from job.pipeline import Field
 
 KEY_END = b'":'
+MOST_KEYS = 256
+"""Each costs a stencil some steps for every chunk, so with more the parser is faster."""
 
 _BYTE_BY_BYTE = 4
 

@@ -18,7 +18,7 @@ from job.framework.arrow_text import Vector, joined, slices, text_bytes, text_of
 from job.framework.errors import JobError
 from job.framework.reading import chunks
 from job.framework.reading.conventions import Problem
-from job.framework.reading.json_cutter import MostDiffer, Stencil
+from job.framework.reading.json_cutter import MOST_KEYS, MostDiffer, Stencil
 from job.framework.reading.json_flat_stencil import flat_stencil
 from job.framework.reading.json_forms import form_of, merged
 from job.framework.reading.json_objects import Objects, lists_within
@@ -109,6 +109,8 @@ class JsonReader:
             records, binding = self.bind(Tokens(example[0]), example)
             if not records.problems and (form := form_of(binding)):
                 known = merged(known, form) if known else form
+                if known.cost > MOST_KEYS:
+                    break
                 yield OrderedStencil(self.source, known)
         yield flat_stencil(Tokens(sample[0]), self.source, self.form.extras or ())
 

@@ -11,14 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from job.framework.arrow_text import Vector
-from job.framework.reading.json_cutter import KEY_END, Cutter, spread, text_and_keys
+from job.framework.reading.json_cutter import KEY_END, MOST_KEYS, Cutter, spread, text_and_keys
 from job.framework.reading.json_objects import Objects
 from job.framework.reading.json_tokens import NOWHERE, Tokens
 from job.framework.reading.names import Source, fold
 from job.framework.reading.records import Records
 from job.pipeline import Field
-
-_MOST_KEYS = 256
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ def flat_stencil(tokens: Tokens, source: Source, extras: Collection[str]) -> Fla
         for key, member in members.items()
     }
     space = b" " * (KEY_END + b" " in tokens.text.tobytes())
-    return FlatStencil(source, quoted, space) if 0 < len(quoted) <= _MOST_KEYS else None
+    return FlatStencil(source, quoted, space) if 0 < len(quoted) <= MOST_KEYS else None
 
 
 def _likeliest(names: Sequence[bytes], text: Vector, ends: Vector) -> Vector:

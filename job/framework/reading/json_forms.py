@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from job.framework.reading.json_cutter import KEY_END, MostDiffer
+from job.framework.reading.json_cutter import KEY_END, MOST_KEYS, MostDiffer
 from job.framework.reading.json_records import Binding
 from job.framework.reading.json_tokens import LIST, OBJECT, opens
 from job.framework.reading.names import fold
 from job.pipeline import Field
 
 _ITEMS_COPIED = 4
+_LIST_COST = 16  # its objects are sought among all the keys of a chunk
 
 
 class Form(NamedTuple):
@@ -24,6 +25,12 @@ class Form(NamedTuple):
     closer: bytes
     is_sparse: bool = False
     """An object may lack any of the keys."""
+
+    @property
+    def cost(self) -> int:
+        """Of cutting by it, counted in keys."""
+        nested = (gap.inner.cost + gap.is_list * _LIST_COST for gap in self.gaps if gap.inner)
+        return len(self.gaps) + sum(nested)
 
 
 class Gap(NamedTuple):
@@ -48,6 +55,8 @@ class Gap(NamedTuple):
 def form_of(example: Binding) -> Form | None:
     """From one good record."""
     tokens, text = example.tokens, example.tokens.text.tobytes()
+    if len(set(tokens.keys)) > MOST_KEYS:
+        return None
     takers: dict[int, tuple[str, Field]] = {}
     wanted: dict[tuple[str, str], set[str]] = {}
     for path, (member, found) in example.located.items():

@@ -6,6 +6,7 @@ import pytest
 
 from job.framework.errors import JobError
 from job.framework.reading import chunks
+from job.framework.reading.json_stencil import OrderedStencil
 from job.pipeline import Field, Layout
 from tests.framework.reading.reader import read
 from tests.framework.running import player, team, write, write_lines
@@ -264,3 +265,24 @@ def test_a_list_is_found_by_its_name_in_one_record_and_by_a_path_in_the_next(tmp
     records = [{"tags": ["a"]}, {"meta": {"tags": ["b", "c"]}}, {"tags": ["d"]}]
     found = read(layout, write_lines(tmp_path / "t.jsonl", records)).column("tags")
     assert found == [["a"], ["b", "c"], ["d"]]
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_cut"),
+    [
+        (lambda _: {"tills": [{"n": 1}], "note": "x" * 2000}, True),
+        (lambda _: {f"day{n}": n for n in range(300)}, False),
+        (lambda row: {"byReceipt": {f"{row}-{n}": n for n in range(300)}}, False),
+        (lambda _: {f"till{n}": [{"n": n}, {"n": 0}] for n in range(60)}, False),
+    ],
+    ids=["ordinary", "many keys", "keys that are data", "many lists"],
+)
+def test_records_that_a_stencil_would_slow_down_go_to_the_parser(
+    tmp_path, monkeypatch, rest, is_cut
+):
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 8000)
+    cuts, cut = [], OrderedStencil.cut
+    monkeypatch.setattr(OrderedStencil, "cut", lambda *given: cuts.append(1) or cut(*given))
+    records = [{"shop": "A", **rest(row), "sold": row} for row in range(80)]
+    assert read(SALES, write_lines(tmp_path / "s.jsonl", records)).column("sold") == [*range(80)]
+    assert bool(cuts) == is_cut
