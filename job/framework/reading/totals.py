@@ -143,6 +143,8 @@ class _Rows(NamedTuple):
     """It has a number or a label, unlike a note below the table."""
     units: Vector
     """For each chunk and column, the step between its numbers."""
+    spreads: Vector
+    """Likewise, how far they lie apart."""
 
 
 def find(chunks: Iterable[ReadColumns], decimal: str, threads: int = 1) -> list[int]:
@@ -185,8 +187,9 @@ def _sets_to_try(rows: _Rows) -> list[Vector]:
     differs = np.diff(rows.gaps > 0, axis=0).any(axis=1)
     unlike = True, np.append(differs, True), np.append(False, differs)
     for gap in rows.gaps[:, rows.gaps.any(axis=0)].T:
-        # Blanks are common, unless one stands alone in the last row.
-        priors = gap / np.where(is_last & (np.count_nonzero(gap) == 1), 1, 8)
+        # Blanks are common. A total that has no peers ends the file, or else begins it.
+        is_lone = np.count_nonzero(gap[1:]) == 1 and not gap[0]
+        priors = gap / (np.where(is_last, 1, 30) if is_lone else 8)
         sets += [np.where(labels <= _PHRASE, by_label, priors), *(priors * x for x in unlike)]
     return list({each.tobytes(): each for each in sets}.values())
 
@@ -195,16 +198,16 @@ def _log_odds(rows: _Rows, marked: Vector, others: Vector) -> float:
     """Those against the marked rows adding up the others by chance, in the order that fits best."""
     running = np.cumsum(np.nan_to_num(rows.tallies) * others[:, None, None], axis=0)
     own, above, data = rows.tallies[marked, :, 0], running[marked], running[-1:]
-    labels, unit = rows.labels[marked], rows.units.min(axis=0)
+    labels = rows.labels[marked]
     # A subtotal stands below its group or above it, or runs on from the top.
     before, after = _groups(above), _groups(data - above[::-1])[::-1]
-    of_all, *orders = (_odds(own, x, unit, labels) for x in (data, before, after, above))
+    of_all, *orders = (_odds(own, x, labels, rows) for x in (data, before, after, above))
     for at, (group, kind) in enumerate([(before, _PHRASE), (after, _SURE)]):
         orders[at] = np.maximum(orders[at], _odds_of_excess(own, group) * (labels <= kind))
     logs = [np.log(np.maximum(each, of_all).clip(_MISFIT)).sum() for each in orders]
     # In any order, the subtotals of each level add up to all the data.
     levels = np.arange(1, min(len(own), _MOST_LEVELS) + 1)
-    together = _odds(np.nansum(own, axis=0) / levels[:, None], data, unit, levels * 0 + _NO_LABEL)
+    together = _odds(np.nansum(own, axis=0) / levels[:, None], data, levels * 0 + _NO_LABEL, rows)
     together *= (levels * data[0, 0, 2] > len(own)) * _MISFIT / len(own)
     together[1:] *= max(of_all.max(), 1)
     return float(max(*logs, np.log(together.max() or 1e-99)))
@@ -227,24 +230,27 @@ def _groups(above: Vector) -> Vector:
     return groups
 
 
-def _odds(own: Vector, tallies: Vector, unit: Vector, labels: Vector) -> Vector:
+def _odds(own: Vector, tallies: Vector, labels: Vector, rows: _Rows) -> Vector:
     """Roughly those against each row equalling its sums by chance; zero if it does not."""
-    sums, counts, rows = np.moveaxis(tallies, -1, 0)
+    (sums, counts, lengths), unit = np.moveaxis(tallies, -1, 0), rows.units.min(axis=0)
     is_mean, compared = labels[:, None] == _MEAN, ~np.isnan(own) & (counts > 0)
-    sums = np.where(is_mean, sums / rows.clip(1), sums)
+    sums = np.where(is_mean, sums / lengths.clip(1), sums)
     # A report rounds each row, but adds up the exact figures.
     rounding = np.abs(sums) * np.where(labels <= _BARE, 0.05, 0.011)[:, None]
     rounding = np.minimum(rounding, unit * np.where(is_mean, 0.5, np.sqrt(counts)))
     errors = np.abs(own - sums)
     equal = compared & (errors <= np.maximum(rounding, np.abs(sums) * 1e-6 + 1e-7))
     # Small numbers and round ones meet most easily, and one row often repeats another.
-    steps = (np.abs(sums) / np.fmax(unit, 2 * errors)).clip(1, 1e4)
+    # Any row is near the mean of numbers that lie close together.
+    room = np.minimum(np.abs(sums), np.where(is_mean, rows.spreads.max(axis=0), np.inf))
+    steps = (room / np.fmax(unit, 2 * errors)).clip(1, 1e4)
     steps = np.maximum(steps, np.abs(sums).clip(max=10) * ~is_mean)
     telling = equal & (counts > 1 + is_mean)
     odds = np.sort(np.where(telling, steps, 1))[:, -_FEW:].prod(axis=1)
     odds *= np.where(telling & ~is_mean, np.minimum(counts, steps).clip(2), 1).max(axis=1)
     # Some columns of a total row hold a key, an average or a maximum.
     share = equal.sum(axis=1) / compared.sum(axis=1).clip(1)
+    share *= (labels != _MEAN) | (share >= 0.5)
     return np.where(np.isnan(own).all(axis=1), 1, odds * share**2)
 
 
@@ -274,11 +280,11 @@ def _condensed(given: list[pa.Array], decimal: str) -> _Rows | None:
     apart = (labels != _NO_LABEL) | gaps.any(axis=0)
     starts = np.flatnonzero(apart | np.append(True, apart[:-1]))
     filled, is_counted = np.nan_to_num(values), np.logical_or.reduceat(counted, starts)
-    units, least = np.array([_scale(each) for each in filled]).T
+    units, spreads, least = np.array([_scale(each) for each in filled]).T
     sums = np.where(apart[starts], values[:, starts], np.add.reduceat(filled, starts, axis=1))
     counts = np.add.reduceat(np.abs(filled) > least[:, None], starts, axis=1, dtype=int)
     tallies = np.stack(np.broadcast_arrays(sums, counts, np.diff(starts, append=length))).T
-    return _Rows(tallies, labels[starts], gaps[:, starts].T, is_counted, units[None])
+    return _Rows(tallies, labels[starts], gaps[:, starts].T, is_counted, units[None], spreads[None])
 
 
 def _labels(columns: list[pa.Array], values: Vector, are_numbered: bool | np.bool_) -> Vector:
@@ -327,12 +333,12 @@ def _are_named(texts: list[pa.Array], rows: Vector, others: Vector) -> Vector:
     return found
 
 
-def _scale(figures: Vector) -> tuple[float, float]:
-    """The step between a column's numbers, and the size below which rounding would hide one."""
+def _scale(figures: Vector) -> tuple[float, float, float]:
+    """The step between a column's numbers, their spread, and the size that rounding would hide."""
     if not len(sizes := np.abs(figures[figures != 0][-_SAMPLE_ROWS:])):
-        return 1e100, 0
+        return 1e100, 0, 0
     step = np.gcd.reduce(np.rint(sizes * 1e4 % 2**53).astype(int))
-    return max(step, 1) / 1e4, np.median(sizes) / 1000
+    return max(step, 1) / 1e4, np.ptp(sizes), np.median(sizes) / 1000
 
 
 def _is_numeric(column: pa.Array) -> bool:

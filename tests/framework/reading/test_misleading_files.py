@@ -119,6 +119,10 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "shop,sold\nMilk,2.5\nTotal Yogurt,2.5\n",
         "shop,sold,price\nMilk,4,0.99\nTea,3,2.10\nTotal Yogurt,7,1.49\n",
         "shop,price\nMilk,1.49\nTotal 0% Yogurt,1.49\nTea,2.5\nTotal Yogurt,2.5\nJam,3\n",
+        "shop,year,sold\nPoor,2026,1\nGood,2026,8\nFair,2026,4\nAverage,2026,9\n",
+        "shop,size,sold\nGood,72,9\nPoor,71,14\nFair,73,30\nAverage,72,11\n",
+        "shop,a,b,c\nGood,12,5,1\nPoor,95,9,7\nFair,43,2,2\nAverage,50,8,9\n",
+        "shop,staff,sold\nA,41,1210\n,151,\nB,52,1730\nC,57,860\n",
     ],
 )
 def test_a_shop_that_is_called_total_is_data(tmp_path, text):
