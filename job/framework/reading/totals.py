@@ -182,7 +182,7 @@ def _sets_to_try(rows: _Rows) -> list[Vector]:
     means = (False, labels == _MEAN)
     sets = [by_label * ((labels <= kind) | x) for kind in range(_MEAN) for x in means]
     # The same label may be a name elsewhere in the file.
-    sets += [within * each for each in (is_last, at_the_foot, at_the_top)]
+    sets.append(within * is_last)
     # Of two neighbours with the same blanks, one may be a group whose key is really null.
     differs = np.diff(rows.gaps > 0, axis=0).any(axis=1)
     unlike = True, np.append(differs, True), np.append(False, differs)
@@ -190,21 +190,21 @@ def _sets_to_try(rows: _Rows) -> list[Vector]:
         # Blanks are common. A total that has no peers ends the file, or else begins it.
         is_lone = np.count_nonzero(gap[1:]) == 1 and not gap[0]
         priors = gap / (np.where(is_last, 1, 30) if is_lone else 8)
-        sets += [np.where(labels <= _PHRASE, by_label, priors), *(priors * x for x in unlike)]
+        sets += [priors * each for each in unlike]
     return list({each.tobytes(): each for each in sets}.values())
 
 
 def _log_odds(rows: _Rows, marked: Vector, others: Vector) -> float:
     """Those against the marked rows adding up the others by chance, in the order that fits best."""
     running = np.cumsum(np.nan_to_num(rows.tallies) * others[:, None, None], axis=0)
-    own, above, data = rows.tallies[marked, :, 0], running[marked], running[-1:]
-    labels = rows.labels[marked]
-    # A subtotal stands below its group or above it, or runs on from the top.
+    own, labels = rows.tallies[marked, :, 0], rows.labels[marked]
+    above, data = running[marked], running[-1:]
+    # A subtotal stands below its group or above it.
     before, after = _groups(above), _groups(data - above[::-1])[::-1]
-    of_all, *orders = (_odds(own, x, labels, rows) for x in (data, before, after, above))
-    for at, (group, kind) in enumerate([(before, _PHRASE), (after, _SURE)]):
-        orders[at] = np.maximum(orders[at], _odds_of_excess(own, group) * (labels <= kind))
-    logs = [np.log(np.maximum(each, of_all).clip(_MISFIT)).sum() for each in orders]
+    of_all, logs = _odds(own, data, labels, rows), []
+    for group, kind in ((before, _PHRASE), (after, _SURE)):
+        fits = _odds(own, group, labels, rows), _odds_of_excess(own, group) * (labels <= kind)
+        logs.append(np.log(np.max([of_all, *fits], axis=0).clip(_MISFIT)).sum())
     # In any order, the subtotals of each level add up to all the data.
     levels = np.arange(1, min(len(own), _MOST_LEVELS) + 1)
     together = _odds(np.nansum(own, axis=0) / levels[:, None], data, levels * 0 + _NO_LABEL, rows)

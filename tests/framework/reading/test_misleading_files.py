@@ -34,6 +34,7 @@ def shops(tmp_path, text, *options, layout=SHOPS, **how):
         ('A,"$1,000.10"\nB,$4.20\nTotals,"$1,004.30"\n', [4]),
         ("A,3\nB,4\nNorth Total,7\nC,1\nD,5\nSouth Total,6\nTotal,13\n", [4, 7, 8]),
         ("A,3\nB,4\nSubtotal,7\nC,9\nSubtotal,9\n", [4, 6]),
+        ("A,31\nB,42\nSubtotal,73\nC,11\nSubtotal,84\nD,7\nE,9\nSubtotal,100\n", [4, 6, 9]),
         ("A,3\nB,4\nYhteensä,7\n", [4]),
         ("A,3\nB,4\nC,9\n,16\n", [5]),
         ("A,3\nB,4\nC,9\nAll shops,16\n", [5]),
