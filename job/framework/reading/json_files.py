@@ -145,8 +145,9 @@ class JsonReader:
         if self.form.pairs:
             key, value = self.source.layout.fields
             values, found = binding.column(value, places, value.name)
-            names = pa.array([str(key).encode(errors="replace").decode() for key in tokens.keys])
-            columns = {key.name: names.take(tokens.leads[places]), value.name: values}
+            pairs = Objects(tokens, tokens.sound_roots)
+            names = pairs.key_column(lambda name: name.encode(errors="replace").decode())
+            columns = {key.name: names, value.name: values}
             return Records(columns, lines, named(within(f".{value.name}", found))), binding
         columns, found = binding.members(self.source.layout.fields, places)
         problems = named(found)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from job.framework.reading.json_cutter import KEY_END, MOST_KEYS, MostDiffer
+from job.framework.reading.json_cutter import KEY_END, MOST_KEYS
 from job.framework.reading.json_records import Binding
 from job.framework.reading.json_tokens import LIST, OBJECT, opens
 from job.framework.reading.names import fold
@@ -52,78 +52,88 @@ class Gap(NamedTuple):
     """Other fields take values from within it, so its absence takes judgement."""
 
 
-def form_of(example: Binding) -> Form | None:
+def form_of(binding: Binding) -> Form | None:
     """From one good record."""
-    tokens, text = example.tokens, example.tokens.text.tobytes()
-    if len(set(tokens.keys)) > MOST_KEYS:
-        return None
-    takers: dict[int, tuple[str, Field]] = {}
-    wanted: dict[tuple[str, str], set[str]] = {}
-    for path, (member, found) in example.located.items():
-        if any(takers.setdefault(x, (path, member))[0] != path for x in found[found >= 0].tolist()):
-            return None
-        for name in example.source.candidates(member):
-            for key in (name, name.partition(".")[0]):
-                wanted.setdefault((path.rpartition(".")[0], fold(key)), set()).add(path)
+    with suppress(_NoForm):
+        return _Example(binding).form(0, "")
+    return None
 
-    def children(token: int) -> list[int]:
-        return list(tokens.children(np.array([token]))[0].tolist())
 
-    def end_of(token: int) -> int:
-        if not opens(first := tokens.first_bytes[token]):
-            return int(tokens.ends[token])
-        filled_to = max([tokens.ends[token], *map(end_of, children(token)[-1:])])
-        return text.index(b"]" if first == LIST else b"}", filled_to) + 1
+class _NoForm(Exception):
+    pass
 
-    def lead(token: int, after: int) -> tuple[bytes, bytes]:
-        """The punctuation before a value, and any key."""
-        marks, quote, key = text[after : tokens.starts[token]].partition(b'"')
-        return marks, quote + key
 
-    def punctuation(token: int, values: list[int], key: bytes) -> tuple[bytes, bytes, bytes]:
-        opener = lead(values[0], tokens.starts[token])[0]
-        usual = b"," + (opener[1:] or key.rpartition(KEY_END)[2])
-        comma = lead(values[1], end_of(values[0]))[0] if values[1:] else usual
-        return opener, comma, text[end_of(values[-1]) : end_of(token)]
+class _Example:
+    def __init__(self, binding: Binding) -> None:
+        self.tokens, self.text = binding.tokens, binding.tokens.text.tobytes()
+        self.keys, self.extras = self.tokens.keys_of(self.tokens.leads), binding.extras
+        if binding.met_strangers or len(set(self.keys.values())) > MOST_KEYS:
+            raise _NoForm
+        self.takers: dict[int, tuple[str, Field]] = {}
+        self.seekers: dict[tuple[str, str], set[str]] = {}
+        """By a record's path and a folded key, the fields that could take the value."""
+        for path, (member, found) in binding.located.items():
+            for token in found[found >= 0].tolist():
+                if self.takers.setdefault(token, (path, member))[0] != path:
+                    raise _NoForm
+            for name in binding.source.candidates(member):
+                for key in (name, name.partition(".")[0]):
+                    self.seekers.setdefault((path.rpartition(".")[0], fold(key)), set()).add(path)
 
-    def gap_of(token: int, after: int, record: str | None) -> Gap:
-        """`record` is the path of the one that has the key, if it is read."""
-        (marks, key), is_list = lead(token, after), tokens.first_bytes[token] == LIST
+    def form(self, token: int, record: str | None) -> Form:
+        """`record` is the object's path, if a field takes it."""
+        if not (values := self._children(token)):
+            raise _NoForm
+        afters = [self.tokens.starts[token], *map(self._end, values[:-1])]
+        gaps = [self._gap(x, after, record) for x, after in zip(values, afters, strict=True)]
+        opener, comma, closer = self._punctuation(token, values, gaps[0].key)
+        return Form(opener, comma, gaps, closer)
+
+    def _gap(self, token: int, after: int, record: str | None) -> Gap:
+        tokens, (marks, key) = self.tokens, self._lead(token, after)
         if not key.rstrip().endswith(KEY_END):
-            raise MostDiffer
-        path, member = takers.get(token, ("", None))
-        name, is_stranger = fold(str(tokens.keys[tokens.leads[token]])), False
+            raise _NoForm
+        path, member = self.takers.get(token, ("", None))
+        name, is_stranger = fold(self.keys[tokens.leads[token]]), False
         if record is not None:
-            others = wanted.get((record, name), set()) - {path}
-            is_stranger = bool(others) or not (member or name in example.extras)
-        is_list = member.repeated if member else is_list
+            others = self.seekers.get((record, name), set()) - {path}
+            is_stranger = bool(others) or not (member or name in self.extras)
+        is_list = member.repeated if member else tokens.first_bytes[token] == LIST
         gap = Gap(key, marks[0] == OBJECT, path, member, is_list, is_stranger)
-        items = children(token) if is_list else [token]
+        items = self._children(token) if is_list else [token]
         if not items or tokens.first_bytes[items[0]] != OBJECT:
             return gap
-        start, end = tokens.starts[token], end_of(token)
-        inside = (own for x, (own, _) in takers.items() if start < tokens.starts[x] < end)
-        opener, comma, closer = punctuation(token, items, key) if is_list else (b"", b"", b"")
-        inner = reduce(merged, (copied(item, path or None) for item in items[:_ITEMS_COPIED]))
+        start, end = tokens.starts[token], self._end(token)
+        inside = (own for x, (own, _) in self.takers.items() if start < tokens.starts[x] < end)
+        opener, comma, closer = self._punctuation(token, items, key) if is_list else (b"",) * 3
         return gap._replace(
-            inner=inner,
+            inner=reduce(merged, (self.form(item, path or None) for item in items[:_ITEMS_COPIED])),
             opener=opener,
             comma=comma,
             closer=closer,
             is_on_a_path=not all(own.startswith(f"{path}.") for own in inside),
         )
 
-    def copied(token: int, record: str | None) -> Form:
-        if not (values := children(token)):
-            raise MostDiffer
-        afters = [tokens.starts[token], *map(end_of, values[:-1])]
-        gaps = [gap_of(x, after, record) for x, after in zip(values, afters, strict=True)]
-        opener, comma, closer = punctuation(token, values, gaps[0].key)
-        return Form(opener, comma, gaps, closer)
+    def _punctuation(self, token: int, values: list[int], key: bytes) -> tuple[bytes, bytes, bytes]:
+        """Before the values of an object or a list, between them and after them."""
+        opener = self._lead(values[0], self.tokens.starts[token])[0]
+        usual = b"," + (opener[1:] or key.rpartition(KEY_END)[2])
+        comma = self._lead(values[1], self._end(values[0]))[0] if values[1:] else usual
+        return opener, comma, self.text[self._end(values[-1]) : self._end(token)]
 
-    with suppress(MostDiffer):
-        return None if example.met_strangers else copied(0, "")
-    return None
+    def _lead(self, token: int, after: int) -> tuple[bytes, bytes]:
+        """The punctuation before a value, and any key."""
+        marks, quote, key = self.text[after : self.tokens.starts[token]].partition(b'"')
+        return marks, quote + key
+
+    def _children(self, token: int) -> list[int]:
+        return list(self.tokens.children(np.array([token]))[0].tolist())
+
+    def _end(self, token: int) -> int:
+        if not opens(first := self.tokens.first_bytes[token]):
+            return int(self.tokens.ends[token])
+        filled_to = max([self.tokens.ends[token], *map(self._end, self._children(token)[-1:])])
+        return self.text.index(b"]" if first == LIST else b"}", filled_to) + 1
 
 
 def merged(form: Form, other: Form) -> Form:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from job.framework.arrow_text import Vector
 from job.framework.reading.json_tokens import LIST, NOWHERE, OBJECT, Tokens, opens
@@ -25,13 +26,14 @@ class Objects:
         self.members, counts = tokens.children(places.take(rows))
         self.owners, self.leads = np.repeat(rows, counts), tokens.leads.take(self.members)
         folded = {fold(part) for name in wanted for part in (name, name.partition(".")[0])}
-        taken = dict.fromkeys(x for x in tokens.keys if x is not None and fold(x) in folded)
+        self.keys = tokens.keys_of(self.leads)
+        """By the number of the lead."""
+        taken = dict.fromkeys(key for key in self.keys.values() if fold(key) in folded)
         slot_of = {key: slot for slot, key in enumerate(taken)}
         self.spellings: dict[str, dict[str, int]] = {}
         for key, slot in slot_of.items():
             self.spellings.setdefault(fold(key), {})[key] = slot
-        starts = [slot_of.get(str(key), len(taken)) * len(places) for key in tokens.keys]
-        cells = np.array(starts, int).take(self.leads) + self.owners
+        cells = self.by_key(lambda key: slot_of.get(key, len(taken)) * len(places)) + self.owners
         table = np.full((len(taken) + 1) * len(places), NOWHERE)
         table[cells] = self.members
         self.table = table.reshape(len(taken) + 1, len(places))
@@ -42,19 +44,26 @@ class Objects:
 
     @cached_property
     def names(self) -> list[str]:
-        used = np.flatnonzero(np.bincount(self.leads)).tolist()
-        return list(dict.fromkeys(str(self.tokens.keys[lead]) for lead in used))
+        return list(dict.fromkeys(self.keys.values()))
+
+    def by_key(self, number: Callable[[str], int]) -> Vector:
+        """Each member's."""
+        table = np.zeros(len(self.tokens.lead_texts), int)
+        table[list(self.keys)] = list(map(number, self.keys.values()))
+        return np.asarray(table.take(self.leads))
+
+    def key_column(self, spelled: Callable[[str], str]) -> pa.Array:
+        """Each member's."""
+        places = {name: place for place, name in enumerate(self.names)}
+        return pa.array(map(spelled, places), pa.string()).take(self.by_key(places.__getitem__))
 
     def keys_of(self, row: int) -> list[str]:
         own = self.leads[slice(*np.searchsorted(self.owners, [row, row + 1]))]
-        return [str(self.tokens.keys[lead]) for lead in own]
+        return [self.keys[lead] for lead in own.tolist()]
 
     def with_key(self, names: Iterable[str]) -> Vector:
         """The members that have one of these keys."""
-        wanted = set(names)
-        return np.flatnonzero(
-            np.array([key in wanted for key in self.tokens.keys]).take(self.leads)
-        )
+        return np.flatnonzero(self.by_key(set(names).__contains__))
 
     def find(self, name: str, *, prefer_exact: bool = False) -> tuple[Vector, Vector]:
         """Each object's token for a key or a dotted path, and where it is given twice."""
@@ -84,8 +93,8 @@ def lists_within(tokens: Tokens, places: Vector, prefix: str = "") -> Iterator[t
     """The paths at which these objects hold lists, each with the lists' items."""
     objects = Objects(tokens, places)
     nested = objects.members[opens(tokens.first_bytes[objects.members])]
-    for name in list({tokens.keys[x]: 0 for x in np.unique(tokens.leads[nested])})[:_KEYS_SEARCHED]:
-        values = objects.members[objects.with_key([str(name)])]
+    for name in [*dict.fromkeys(tokens.keys_of(tokens.leads[nested]).values())][:_KEYS_SEARCHED]:
+        values = objects.members[objects.with_key([name])]
         if len(lists := values[tokens.first_bytes[values] == LIST]):
             yield f"{prefix}{name}", tokens.children(lists)[0]
         elif prefix.count(".") + 1 < _ENVELOPE_DEPTH:

@@ -168,7 +168,7 @@ class Binding:
             if not prefix:
                 suspect |= self._could_be(member, objects.members[found])
             for index in found[suspect].tolist():
-                key = listed([str(self.tokens.keys[objects.leads[index]])])
+                key = listed([objects.keys[objects.leads[index]]])
                 reason = f"{ABSENT_BESIDE} {key} (see --column, or --verbatim)"
                 problems[int(objects.owners[index])] = Problem(f".{member.name}", None, reason)
         return problems
@@ -205,8 +205,8 @@ class Binding:
         for rows in lacking.values():
             whole &= ~rows
 
-        def names(members: Vector) -> set[str | None]:
-            return {self.tokens.keys[lead] for lead in np.unique(objects.leads[members]).tolist()}
+        def names(members: Vector) -> set[str]:
+            return set(self.tokens.keys_of(objects.leads[members]).values())
 
         beside = names(whole[objects.owners])
         # An object with no field's key, such as a page's count, is not one of such records.
@@ -227,7 +227,7 @@ class Binding:
         tokens, members = self.tokens, objects.members[objects.is_unread]
         outermost = np.flatnonzero(tokens.depths <= tokens.depths[members[0]])
         last = outermost[np.searchsorted(outermost, members, side="right")] - 1
-        names = pa.array([ascii(key) for key in tokens.keys]).take(tokens.leads[members])
+        names = objects.key_column(ascii).filter(objects.is_unread)
         values = cut(tokens.text, tokens.starts[members], tokens.ends[last])
         hashes = np.zeros(objects.length, np.uint64)
         np.add.at(hashes, objects.owners[objects.is_unread], keys.row_hashes([names, values]))

@@ -5,7 +5,7 @@ rounds long numbers, and cannot tell an absent key from a null.
 
 A token is a single value, an opening bracket, or the end of a record. Tokens are found with a bit
 for each byte, 64 bytes to an operation. What stands before a token, such as `}],"name":`, is its
-lead. A file has few distinct leads, and Python reads each of them once.
+lead. A file has few distinct leads, but for their keys, and Python reads each of them once.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from job.framework.arrow_text import Vector, cut, in_ranges, text_codes, text_offsets
 
@@ -27,6 +28,7 @@ NOWHERE = -1
 OBJECT, LIST, QUOTE, BACKSLASH, END = b'{["\\\n'
 
 _LEAD = re.compile(r'([\]} \t\n]*)(,?)[ \t\n]*(?:("(?:[^"\\]|\\.)*")[ \t\n]*:[ \t\n]*)?')
+_PLAIN_KEY = r'^([^"]*)"[^"\\\x00-\x1f]*":'
 _CAN_BEGIN_A_TOKEN = np.isin(np.arange(256), list(b'{["\n-0123456789tfnNI'))
 _ONE, _LAST = np.uint64(1), np.uint64(63)
 
@@ -54,18 +56,24 @@ class Tokens:
         self.first_bytes = self.text.take(self.starts)
         leads = cut(self.text, np.append(0, self.ends[:-1]), self.starts).dictionary_encode()
         self.leads = leads.indices.to_numpy().astype(np.intp)
-        known = [_read_lead(lead) for lead in leads.dictionary.to_pylist()]
-        self.keys = [lead.key for lead in known]
-        """By the number of the lead."""
+        self.lead_texts = leads.dictionary
         last = np.flatnonzero(self.first_bytes == END)
         self.roots = np.append(0, last[:-1] + 1)
-        self.depths, misplaced = self._nest(known, last)
+        self.depths, misplaced = self._nest(last)
         self.broken = np.zeros(len(records), bool)
         self.broken[np.searchsorted(ends, np.append(flaws, self.starts[misplaced]))] = True
         self.sound_roots = np.where(self.broken, NOWHERE, self.roots)
         if self.broken.any():
             self.depths[np.repeat(self.broken, last + 1 - self.roots)] = -1
         self._levels: dict[int, tuple[Vector, Vector]] = {}
+
+    def keys_of(self, leads: Vector) -> dict[int, str]:
+        """Only on request: in a part that nothing reads, every key may be different."""
+        is_used = np.zeros(len(self.lead_texts), bool)
+        is_used[leads] = True
+        used = np.flatnonzero(is_used)
+        texts = self.lead_texts.take(used).to_pylist()
+        return {at: str(_read_lead(x).key) for at, x in zip(used.tolist(), texts, strict=True)}
 
     def children(self, parents: Vector) -> tuple[Vector, Vector]:
         """The tokens directly within these brackets, and how many each has."""
@@ -90,19 +98,26 @@ class Tokens:
         firsts, counts = spans.take(parents, axis=1)
         return in_ranges(within, firsts, counts), counts
 
-    def _nest(self, known: list[_Lead], last: Vector) -> tuple[Vector, Vector]:
+    def _nest(self, last: Vector) -> tuple[Vector, Vector]:
         """Each token's depth, and the tokens that JSON's grammar does not allow."""
-        keys, closes, closed_objects, first, later, outside = zip(*known, strict=True)
+        kinds = pc.replace_substring_regex(
+            self.lead_texts, _PLAIN_KEY, r'\1"":'
+        ).dictionary_encode()
+        known = (_read_lead(lead) for lead in kinds.dictionary.to_pylist())
+        table = np.array([(lead.key is not None, *lead[1:]) for lead in known], np.uint64)
+        table = table.take(kinds.indices.to_numpy(), axis=0).T
+        closes, closed_objects = table[1].view(int), table[2]
+        has_key, first, later, outside = table[[0, 3, 4, 5]].astype(bool)
         is_first, is_object = np.roll(opens(self.first_bytes), 1), self.first_bytes == OBJECT
-        depth = _running_total(is_first - np.array(closes).take(self.leads), last).view(np.uint64)
+        depth = _running_total(is_first - closes.take(self.leads), last).view(np.uint64)
         # The open brackets as one number, with a bit for each: 1 for an object.
-        pushed = is_object - np.array(closed_objects, np.uint64).take(self.leads)
+        pushed = is_object - closed_objects.take(self.leads)
         stack = _running_total(pushed << depth, last)
-        has_key, above = np.array([x is not None for x in keys]).take(self.leads), depth - _ONE
+        has_key, above = has_key.take(self.leads), depth - _ONE
         sound = (above < MAX_DEPTH) & (stack >> above == is_object * np.uint8(2) + has_key)
         sound &= np.column_stack([later, first]).take(2 * self.leads + is_first)
         for outer in (self.roots, last):
-            sound[outer] = np.array(outside).take(self.leads.take(outer)) & (depth.take(outer) == 0)
+            sound[outer] = outside.take(self.leads.take(outer)) & (depth.take(outer) == 0)
         sound[last] &= stack.take(last) == 0
         sound &= _CAN_BEGIN_A_TOKEN.take(self.first_bytes)
         return depth.astype(np.int8), np.flatnonzero(~sound)

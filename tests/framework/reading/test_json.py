@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from job.framework.errors import JobError
-from job.framework.reading import chunks
+from job.framework.reading import chunks, json_tokens
 from job.framework.reading.json_stencil import OrderedStencil
 from job.pipeline import Field, Layout
 from tests.framework.reading.reader import read
@@ -286,3 +286,14 @@ def test_records_that_a_stencil_would_slow_down_go_to_the_parser(
     records = [{"shop": "A", **rest(row), "sold": row} for row in range(80)]
     assert read(SALES, write_lines(tmp_path / "s.jsonl", records)).column("sold") == [*range(80)]
     assert bool(cuts) == is_cut
+
+
+def test_the_keys_of_a_part_that_nothing_reads_are_checked_but_not_decoded(tmp_path, monkeypatch):
+    lines = [json.dumps({"id": "a", "count": n, "by": {f"k{n}": 1}}) for n in range(200)]
+    lines[7] = lines[7].replace("k7", "k\\7")
+    decoded, read_lead = [], json_tokens._read_lead
+    monkeypatch.setattr(json_tokens, "_read_lead", lambda x: decoded.append(x) or read_lead(x))
+    result = read(COUNTED, write(tmp_path / "c.jsonl", "\n".join(lines)))
+    assert result.column("count") == [n for n in range(200) if n != 7]
+    assert [reject[0] for reject in result.rejects] == [8]
+    assert len(set(decoded)) < 20
