@@ -81,6 +81,9 @@ SELECT * FROM (SELECT id FROM orders ORDER BY price DESC, id LIMIT 3) WHERE id >
 SELECT id, rank() OVER w a, dense_rank() OVER w b, sum(id) OVER w c, percent_rank() OVER w d, cume_dist() OVER w e FROM orders WINDOW w AS (PARTITION BY kind ORDER BY x DESC)
 SELECT id, count(*) OVER (PARTITION BY x) a, sum(id) OVER () b, sum(id) OVER (ORDER BY who RANGE BETWEEN 1 PRECEDING AND CURRENT ROW) c, last(kind) IGNORE NULLS OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) d FROM orders
 SELECT id, max(x) OVER (ORDER BY id ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) a, count(*) OVER (ORDER BY who DESC RANGE BETWEEN 2 PRECEDING AND 1 FOLLOWING) b FROM orders
+SELECT id, size(collect_set(kind) OVER w) a, count(kind) OVER w b, size(collect_set(1) OVER w) c, size(collect_set(price) OVER ()) d, size(collect_set(day) OVER (ORDER BY who DESC)) e FROM orders WINDOW w AS (PARTITION BY who)
+SELECT id, size(collect_set(kind) OVER w) a, size(collect_set(price) OVER w) b, size(collect_set(n > 2) OVER w) c, size(collect_set('k') OVER w) d, size(collect_set(who) OVER (ORDER BY n RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING)) e FROM orders WINDOW w AS (ORDER BY id ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING)
+SELECT who, collect_set(1) a, sort_array(collect_set(kind) FILTER (WHERE n > 2)) b, size(collect_set(max(kind)) OVER ()) c FROM orders GROUP BY who
 SELECT kind, sum(id) / sum(sum(id)) OVER () share, rank() OVER (ORDER BY count(*)) r FROM orders GROUP BY kind HAVING count(*) > 1
 SELECT who, x FROM orders UNION SELECT who, x FROM people
 SELECT who FROM orders UNION ALL SELECT price FROM orders UNION ALL SELECT NULL ORDER BY 1
@@ -178,6 +181,7 @@ SELECT id, FROM orders
 SELECT id /* a/*.csv */ FROM orders
 SELECT id FROM orders QUALIFY row_number() OVER (ORDER BY id) = 1
 SELECT rank() OVER () FROM orders
+SELECT count(DISTINCT who) OVER () FROM orders
 SELECT id FROM orders WHERE n
 SELECT day + x FROM orders
 SELECT id FROM orders UNION SELECT id, n FROM orders

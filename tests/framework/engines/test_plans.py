@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from py4j.protocol import Py4JError
@@ -94,6 +95,20 @@ def test_every_kind_of_relation_is_in_the_proof(sail_session):
             on_sail(sail_session, build, [ORDERS, PEOPLE])
     kinds = {f"on_{call.args[1].WhichOneof('rel_type')}" for call in seen.call_args_list}
     assert {name for name in vars(Frames) if name.startswith("on_")} <= kinds
+
+
+def test_the_size_of_a_windows_set_is_counted_without_a_set_for_each_row(sail_session):
+    def sizes(rows):
+        return rows.selectExpr("size(collect_set(id % 7000) OVER (PARTITION BY id % 2)) n")
+
+    ours = on_sail(sail_session, sizes, [pa.table({"id": range(20_000)})])
+    assert "collect_set" not in ours._plan.sql
+    assert sail_answer(ours)[1]["n"].to_pylist() == [3500] * 20_000
+
+
+def test_a_set_has_the_same_order_in_every_run(sail_session):
+    ours = on_sail(sail_session, query("SELECT collect_set(id) s FROM orders"), [ORDERS, PEOPLE])
+    assert sail_answer(ours)[1]["s"].to_pylist() == [list(range(1, 11))]
 
 
 @pytest.mark.parametrize(

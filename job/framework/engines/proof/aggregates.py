@@ -44,7 +44,9 @@ def foremost(*, ascending: bool) -> str:
 
 def collected(*, distinct: bool) -> Callable[[Value], Value]:
     def rewrite(value: Value) -> Value:
-        kind, items = T.ArrayType(value.type), f"array_distinct({_ITEMS})" if distinct else _ITEMS
+        # Sail's own order of a set changes from run to run.
+        items = "sort_array(@collect_set[{0}])" if distinct else _ITEMS
+        kind = T.ArrayType(value.type)
         return Value(f"coalesce({items}, CAST(array() AS {V.spelled(kind)}))", kind)
 
     return rewrite

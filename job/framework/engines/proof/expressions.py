@@ -144,6 +144,11 @@ class Scope:
                 return self.context.subquery(node, self)
             case Call(name, [child], distinct=False, over=None) if name in _CAST_FUNCTIONS:
                 return self._value(S.Cast(child, TYPES[name]))
+            case Call("size", [Call("collect_set", [item], distinct=False) as items]) if items.over:
+                # Sail would hold a copy of the set for every row.
+                match(items.name, RULES[items.name], [self.value(item)])
+                counted = replace(items, name="count", distinct=True)
+                return cast(self._window(counted, RULES["count"]), V.INT)
             case Call():
                 try:
                     return self._call(self._usual(node))
@@ -159,6 +164,8 @@ class Scope:
         rules = RULES.get(call.name)
         if not rules:
             raise Unproven(f"{call.name}()")
+        if call.over and call.distinct:
+            raise Unproven(f"{call.name}(DISTINCT) over a window")
         if call.over:
             return self._window(call, rules)
         if "row" in rules[0].places and not (call.distinct or call.where):
@@ -247,7 +254,7 @@ class Scope:
 
     def _window(self, call: Call, rules: Sequence[Rule]) -> Value:
         window = self.context.windows.get(call.over) if isinstance(call.over, str) else call.over
-        if self.windows is None or not window or call.distinct or call.where:
+        if self.windows is None or not window or call.where:
             raise Unproven(f"{call.name}() over this window")
         inner, stage = replace(self, windows=None), self.windows
         keys = [inner.value(each.child) for each in window.order]
