@@ -53,6 +53,11 @@ SELECT *, orders.who a, people.who b FROM orders FULL OUTER JOIN people USING (w
 SELECT * FROM orders RIGHT JOIN people USING (who)
 SELECT id, name FROM orders o LEFT JOIN people p ON o.x = p.x AND o.n > 0
 SELECT id, name FROM orders o, people p WHERE o.who <=> p.who OR o.id < p.who
+SELECT o.id, p.name, q.id other FROM orders o, people p, orders q WHERE o.id = q.who AND p.x <=> q.x AND o.n <> 0 AND 6 / o.n > 1
+SELECT o.id, p.name, q.id other FROM orders o CROSS JOIN people p JOIN orders q ON o.who = q.who AND p.who = q.id AND p.x < q.n LEFT JOIN people r ON r.who = o.id
+SELECT o.id, p.name, r.who FROM orders o, people p, (SELECT 1 one), people r WHERE (o.who = r.who OR o.id = 3) AND p.who = one
+SELECT id, name FROM orders o FULL JOIN people p ON (o.who = p.who AND n > 0 AND 6 / n > 1) OR (kind = 'b' AND o.who = p.who)
+SELECT id, name FROM orders o, people p WHERE (o.who = p.who AND 6 / id > 1) OR (o.x = p.x AND 6 / id < 1)
 SELECT id FROM orders LEFT ANTI JOIN people USING (who)
 SELECT id FROM orders o SEMI JOIN people p ON o.who = p.who CROSS JOIN (SELECT 1 one)
 SELECT kind, count(*), count(DISTINCT who) a, count(DISTINCT who, n) b, sum(DISTINCT price) c, sum(id) FILTER (WHERE n > 2) d, avg(price) FROM orders GROUP BY kind

@@ -1,5 +1,6 @@
 """The proof for whole plans: the same names, types and rows as Spark's, or the same failure."""
 
+import re
 from unittest import mock
 
 import pyarrow as pa
@@ -104,6 +105,21 @@ def test_the_size_of_a_windows_set_is_counted_without_a_set_for_each_row(sail_se
     ours = on_sail(sail_session, sizes, [pa.table({"id": range(20_000)})])
     assert "collect_set" not in ours._plan.sql
     assert sail_answer(ours)[1]["n"].to_pylist() == [3500] * 20_000
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        "orders a, orders b, orders c WHERE a.id = c.id AND b.id = c.id",
+        "orders a CROSS JOIN orders b JOIN orders c ON a.id = c.id AND b.id = c.id",
+        "orders a, orders b WHERE (a.id = b.id AND a.id < 5) OR (a.id = b.id AND 50 / b.id <= 10)",
+        "orders a JOIN orders b ON (a.id = b.id AND a.id < 5) OR (9 / b.id > 0 AND a.id = b.id)",
+    ],
+)
+def test_tables_that_keys_link_are_not_paired_row_by_row(sail_session, tables):
+    ours = on_sail(sail_session, query(f"SELECT count(*) n FROM {tables}"), [ORDERS, PEOPLE])
+    assert not re.search("CrossJoin|NestedLoopJoin", ours._explain_string())
+    assert sail_answer(ours)[1]["n"].to_pylist() == [10]
 
 
 def test_a_set_has_the_same_order_in_every_run(sail_session):

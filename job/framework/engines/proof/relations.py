@@ -26,6 +26,8 @@ class Relation:
     """Sail may drop an inner sort, so the keys are carried along until they are needed."""
     guards: Sequence[str] = ()
     """Conditions that its rows have passed."""
+    product: str = ""
+    """Its SQL when it was a bare cross join, which is out of date once `sql` differs."""
 
     @property
     def schema(self) -> T.StructType:
@@ -100,9 +102,13 @@ def join(
     tests, sides, guards = _conjuncts(
         on or V.literal(True, V.BOOLEAN), scope, [left, right], may_join=True
     )
-    sql = f"SELECT * FROM ({sides[0]}) {how} JOIN ({sides[1]}) ON {tests}"
+    # Only within one FROM does Sail reorder tables, to spare the product of two that no key links.
+    is_flat = how == "INNER" and sides[0] == left.product
+    head = sides[0] if is_flat else f"SELECT * FROM ({sides[0]})"
+    sql = f"{head} {how} JOIN ({sides[1]}) ON {tests}"
     if how == "INNER" and not on:
-        sql = f"SELECT * FROM ({left.sql}) CROSS JOIN ({right.sql})"
+        sql = f"{head} CROSS JOIN ({right.sql})"
+        return Relation(sql, columns, joined, guards=guards, product=sql)
     if how in ("LEFT SEMI", "LEFT ANTI"):
         columns, joined = list(left.columns), list(left.joined)
     if padded := {"LEFT": [right], "RIGHT": [left], "FULL": [left, right]}.get(how):
@@ -209,6 +215,8 @@ def _conjuncts(
     for node in _split(condition):
         value = scope.condition(_in_a_filter(node, top=True))
         must_stay_bare = V.SUBQUERY in value.sql or (may_join and _equates_columns(node, scope))
+        if value.fallible and may_join:
+            tests += _shared_keys(node, scope)
         if value.fallible and (filtered or guards) and not must_stay_bare:
             passed = [*(f"{it.add('rand()')} < 2D" for it in filtered), *guards]
             cases = " ".join(f"WHEN ({each}) IS NOT TRUE THEN 0" for each in passed)
@@ -232,10 +240,19 @@ def _equates_columns(node: Node, scope: Scope) -> bool:
     )
 
 
-def _split(node: Node) -> Iterator[Node]:
-    if isinstance(node, Call) and node.name == "and":
+def _shared_keys(node: Node, scope: Scope) -> list[str]:
+    """The equalities in every branch of an OR, which Sail cannot see once a branch can fail."""
+    branches = []
+    for branch in _split(node, "or"):
+        keys = (_in_a_filter(each) for each in _split(branch) if _equates_columns(each, scope))
+        branches.append([it.sql for it in map(scope.value, keys) if not it.fallible])
+    return [key for key in branches[0] if all(key in each for each in branches)]
+
+
+def _split(node: Node, word: str = "and") -> Iterator[Node]:
+    if isinstance(node, Call) and node.name == word:
         for each in node.arguments:
-            yield from _split(each)
+            yield from _split(each, word)
     else:
         yield node
 
