@@ -122,6 +122,21 @@ def test_tables_that_keys_link_are_not_paired_row_by_row(sail_session, tables):
     assert sail_answer(ours)[1]["n"].to_pylist() == [10]
 
 
+@pytest.mark.parametrize(
+    ("tables", "quotients"),
+    [
+        ("a JOIN b ON a.id BETWEEN b.id - 1 AND b.id", [2.0, 3.0]),
+        ("a, b WHERE a.id BETWEEN b.id - 1 AND b.id", [2.0, 3.0]),
+        ("a RIGHT JOIN b ON a.id < b.id - 9", [None]),
+    ],
+)
+def test_a_division_after_a_range_join_that_matches_few_rows(sail_session, tables, quotients):
+    sql = f"WITH a AS (TABLE orders), b AS (TABLE people) SELECT 6 / a.id q FROM {tables}"
+    rows = [pa.table({"id": range(1, 300_000)}), pa.table({"id": [3]})]
+    ours = on_sail(sail_session, query(sql), rows, row_group=10_000)
+    assert sail_answer(ours)[1].sort_by("q")["q"].to_pylist() == quotients
+
+
 def test_a_set_has_the_same_order_in_every_run(sail_session):
     ours = on_sail(sail_session, query("SELECT collect_set(id) s FROM orders"), [ORDERS, PEOPLE])
     assert sail_answer(ours)[1]["s"].to_pylist() == [list(range(1, 11))]

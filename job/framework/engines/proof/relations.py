@@ -52,7 +52,17 @@ def where(source: Relation, condition: Node, context: Context) -> Relation:
     tests, (sql,), guards = _conjuncts(
         condition, source.scope(context), [source], may_join=may_join
     )
-    return replace(source, sql=f"SELECT * FROM ({sql}) WHERE {tests}", guards=guards)
+    sql = f"SELECT * FROM ({sql}) WHERE {tests}"
+    if may_join and not context.outer:
+        sql = _without_empty_batches(sql)
+    return replace(source, sql=sql, guards=guards)
+
+
+def _without_empty_batches(sql: str) -> str:
+    """A join with no key may give one, and Sail fails any division on it. A filter drops it."""
+    fence = Layer()
+    always = f"{fence.add('rand()')} < 2D"
+    return f"SELECT * FROM ({fence.over(sql)}) WHERE {always}"
 
 
 def sort(source: Relation, order: Sequence[Order], context: Context) -> Relation:
@@ -109,6 +119,8 @@ def join(
     if how == "INNER" and not on:
         sql = f"{head} CROSS JOIN ({right.sql})"
         return Relation(sql, columns, joined, guards=guards, product=sql)
+    if not context.outer and not (on and _has_key(on, scope, left, right)):
+        sql = _without_empty_batches(sql)
     if how in ("LEFT SEMI", "LEFT ANTI"):
         columns, joined = list(left.columns), list(left.joined)
     if padded := {"LEFT": [right], "RIGHT": [left], "FULL": [left, right]}.get(how):
@@ -238,6 +250,11 @@ def _equates_columns(node: Node, scope: Scope) -> bool:
         and node.name in ("=", "==", "<=>")
         and all(columns_in(scope.value(each).sql) for each in node.arguments)
     )
+
+
+def _has_key(on: Node, scope: Scope, *sides: Relation) -> bool:
+    keys = (scope.value(each).sql for each in _split(on) if _equates_columns(each, scope))
+    return any(all(columns_in(key) & set(side.reachable) for side in sides) for key in keys)
 
 
 def _shared_keys(node: Node, scope: Scope) -> list[str]:
