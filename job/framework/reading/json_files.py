@@ -32,7 +32,7 @@ from job.pipeline import Layout
 SAMPLE_BYTES = 32 << 10
 """A stencil is chosen on so many."""
 
-_GOOD_FIT = 0.85
+_GOOD_FIT = 0.9  # a record that does not fit is cut and then parsed, which soon eats the gain
 _PROBED_LINES = 20
 _EXAMPLES = (0.9, 0.8, 1, 0.7, 0.6, 0.5, 0.25, 0)  # quantiles of length
 _TRIED_EVERY = 12  # chunks
@@ -89,15 +89,14 @@ class JsonReader:
         needs_parser = self.form.envelope or self.form.pairs or self.source.compares_unread
         if self.stencil or needs_parser or self.mark_numbers or next(self.tries) % _TRIED_EVERY:
             return self.stencil
-        lengths, best = np.diff(text_offsets(batch[0])), 0.5
+        lengths = np.diff(text_offsets(batch[0]))
         rows = np.flatnonzero(lengths <= SAMPLE_BYTES)
         rows = rows[: max(np.searchsorted(lengths[rows].cumsum(), SAMPLE_BYTES), len(_EXAMPLES))]
         sample = batch[0].take(rows), batch[1][rows]
         for stencil in filter(None, self._stencils(sample) if len(rows) else ()):
             with suppress(MostDiffer):
-                if (share := stencil.cut(*sample)[1].mean()) >= best:
-                    self.stencil, best = stencil, share
-                if share >= _GOOD_FIT:
+                if stencil.cut(*sample)[1].mean() >= _GOOD_FIT:
+                    self.stencil = stencil
                     break
         return self.stencil
 

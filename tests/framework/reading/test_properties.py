@@ -367,6 +367,7 @@ def test_a_stencil_changes_no_result(tmp_path, monkeypatch, kind, layout, record
     fitted, cut = [], kind.cut
     monkeypatch.setattr(kind, "cut", lambda *a: fitted.append(cut(*a)) or fitted[-1])
     monkeypatch.setattr(json_files, "SAMPLE_BYTES", 1000)
+    monkeypatch.setattr(json_files, "_GOOD_FIT", 0.5)  # these files have many odd records
     monkeypatch.setattr(chunks, "HEAD_BYTES", 1000)
     for seed in range(60):
         draw = random.Random(seed)
