@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import accumulate, islice
-from operator import itemgetter
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -61,8 +61,7 @@ class Syntax:
         end = text.index("\n", at)
         if text.find('"', at, end) < 0:
             return text[at:end].split(self.separator), end + 1
-        cells, ends = [], f"{self.separator}\n"
-        cell = re.compile(f' *+(?:"({self.quoted_character}*+)" *+|(?!")([^{ends}]*+))([{ends}])')
+        cells, cell = [], _cell_pattern(self)
         while found := cell.match(text, at):
             quoted, bare, after = found.groups()
             escapes = r'["\\](")|\\(\\)' if self.backslash else '"(")()'
@@ -78,6 +77,12 @@ class Syntax:
             cells, end = self.split(text, at)
             at, line = end, line + text.count("\n", at, end)
             yield Row(cells, line)
+
+
+@cache
+def _cell_pattern(syntax: Syntax) -> re.Pattern[str]:
+    ends = f"{syntax.separator}\n"
+    return re.compile(f' *+(?:"({syntax.quoted_character}*+)" *+|(?!")([^{ends}]*+))([{ends}])')
 
 
 @dataclass(frozen=True)
@@ -97,15 +102,18 @@ class CsvHeader:
     """Some of those below it, which show what its columns hold."""
 
 
-_Candidate = tuple[tuple[int, ...], Syntax, list[Row], int]
-"""Its rank, the rows under its syntax, and its place among them."""
+class _Candidate(NamedTuple):
+    rank: tuple[int, ...]
+    syntax: Syntax
+    rows: list[Row]
+    at: int
 
 
 def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
     flat = [x for x in source.layouts if not any(f.fields or f.repeated for f in x.fields)]
     source = replace(source, layouts=flat or source.layouts)
     found = (_search(syntax, rows, source) for syntax, rows in _readings(head, source))
-    _, syntax, rows, at = max(found, key=itemgetter(0))
+    _, syntax, rows, at = max(found, key=lambda each: each.rank)
     names, qualified, end = _stacked(rows, at, source)
     if len(names) > MAX_COLUMNS:
         raise JobError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
@@ -181,15 +189,15 @@ def _search(syntax: Syntax, rows: list[Row], source: Source) -> _Candidate:
     """The first row that has the names a layout needs; failing that, the nearest miss."""
     if source.options.header:
         given = Row(source.options.header.split(","), 0)
-        return _fit(syntax, len(given.cells), rows), syntax, [given, *rows], 0
-    misses: list[_Candidate] = []
+        return _Candidate(_fit(syntax, len(given.cells), rows), syntax, [given, *rows], 0)
+    misses = []
     for at, row in enumerate(rows):
         known = max(len(source.recognised(x.fields, row.cells)) for x in source.layouts)
         names, qualified, _ = _stacked(rows, at, source)
         if source.suffices([*names, *qualified]):
-            return (True, -row.last_line, known, row.filled), syntax, rows, at
-        misses.append(((False, known, row.filled, -row.last_line), syntax, rows, at))
-    return max(misses, key=itemgetter(0))
+            return _Candidate((True, -row.last_line, known, row.filled), syntax, rows, at)
+        misses.append(_Candidate((False, known, row.filled, -row.last_line), syntax, rows, at))
+    return max(misses, key=lambda each: each.rank)
 
 
 def _fit(syntax: Syntax, width: int, rows: Sequence[Row]) -> tuple[int, ...]:

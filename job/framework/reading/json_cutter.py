@@ -1,8 +1,8 @@
 """What both kinds of stencil do: check fixed text, and cut out the values between.
 
-That takes a third of the time of parsing. A stencil decides nothing: it is copied from records that
-the parser has read, and hands every record that differs back to the parser. It finds its place by
-the keys: a quote before a colon.
+That takes a third to two thirds of the time of parsing. A stencil decides nothing: it is copied
+from records that the parser has read, and hands every record that differs back to the parser. It
+finds its place by the keys: a quote before a colon.
 """
 
 from __future__ import annotations

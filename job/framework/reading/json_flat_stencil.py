@@ -60,8 +60,9 @@ class FlatStencil:
             column = cutter.column(member, starts, ends.take(own), bool(member and member.repeated))
             if member:
                 columns[member.name], lacking[member.name] = spread(column, has_it), ~has_it
-        absent = {name: rows for name, rows in lacking.items() if rows.any()}
-        return Records(columns, lines, {}, absent), records.fits
+        for path, rows in lacking.items():
+            records.note_absent(path, rows)
+        return Records(columns, lines, {}, records.absent), records.fits
 
 
 def flat_stencil(tokens: Tokens, source: Source, extras: Collection[str]) -> FlatStencil | None:

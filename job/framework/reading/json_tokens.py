@@ -105,11 +105,10 @@ class Tokens:
         ).dictionary_encode()
         known = (_read_lead(lead) for lead in kinds.dictionary.to_pylist())
         table = np.array([(lead.key is not None, *lead[1:]) for lead in known], np.uint64)
-        table = table.take(kinds.indices.to_numpy(), axis=0).T
-        closes, closed_objects = table[1].view(int), table[2]
-        has_key, first, later, outside = table[[0, 3, 4, 5]].astype(bool)
+        keyed, closes, closed_objects, *fits = table.take(kinds.indices.to_numpy(), axis=0).T
+        has_key, first, later, outside = (each.astype(bool) for each in (keyed, *fits))
         is_first, is_object = np.roll(opens(self.first_bytes), 1), self.first_bytes == OBJECT
-        depth = _running_total(is_first - closes.take(self.leads), last).view(np.uint64)
+        depth = _running_total(is_first - closes.view(int).take(self.leads), last).view(np.uint64)
         # The open brackets as one number, with a bit for each: 1 for an object.
         pushed = is_object - closed_objects.take(self.leads)
         stack = _running_total(pushed << depth, last)
