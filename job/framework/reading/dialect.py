@@ -27,7 +27,7 @@ from job.framework.reading.json.decoder import JsonDecoder, JsonForm
 from job.framework.reading.json.files import JsonReader
 from job.framework.reading.json.tokens import Tokens
 from job.framework.reading.names import Source
-from job.framework.reading.parquet import ParquetReader
+from job.framework.reading.parquet import ParquetReader, refusing_damage
 from job.framework.reading.records import Records, leaves, typed_records
 from job.framework.reading.totals import signs as total_signs
 from job.framework.reading.totals import totals
@@ -109,8 +109,9 @@ class Head:
         dialect, source, unread = self.dialect, self.dialect.source, self.unread[:_COLUMNS_ADDED]
         if parquet := dialect.parquet:
             wanted = [*parquet.taken, *parquet.unread[:_COLUMNS_ADDED]]
-            for batch in parquet.file.iter_batches(1 << 14, None, wanted):
-                yield partial(list, batch.columns)
+            with refusing_damage():
+                for batch in parquet.file.iter_batches(1 << 14, None, wanted):
+                    yield partial(list, batch.columns)
             return
         if header := dialect.header:
             places = {*header.places.values(), *range(len(header.names))[:_COLUMNS_ADDED]}
@@ -154,7 +155,7 @@ def sniff(file: BinaryIO, stored: StoredFile, source: Source) -> Head | None:
         # Its numbers come with a point, whatever those of its cells that are text may show.
         source = replace(source, conventions=replace(source.conventions, assumed=False))
     if is_parquet(file, stored.path):
-        reader = ParquetReader(file, source)
+        reader = ParquetReader(file, stored.size, source)
         dialect = Dialect(reader.source, source.conventions, parquet=reader, first_cut=1)
         raws = [decode() for decode in islice(reader.read(range(1)), 1)]
         complete = sum(map(len, raws)) == reader.file.metadata.num_rows

@@ -1,6 +1,7 @@
 """The rows of a Parquet file."""
 
 import datetime as dt
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +17,7 @@ from job.framework.errors import JobError
 from job.framework.reading import keys
 from job.framework.reading.names import Source
 from job.framework.reading.records import Decoding, Records, children, null_mask
+from job.framework.terminal import counted
 from job.pipeline import Field, Layout
 
 # As the file counts them. Values may take several times as much in memory.
@@ -37,12 +39,15 @@ def refusing_damage() -> Iterator[None]:
 def open_parquet(file: IO[bytes]) -> pq.ParquetFile:
     options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
     with refusing_damage():
-        return pq.ParquetFile(file, buffer_size=_READ_BYTES, **options)
+        parquet = pq.ParquetFile(file, buffer_size=_READ_BYTES, **options)
+    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+    _require_rows(sum(max(each.num_rows, 0) for each in groups), parquet.metadata.num_rows)
+    return parquet
 
 
 class ParquetReader:
-    def __init__(self, file: IO[bytes], source: Source) -> None:
-        self.file = open_parquet(file)
+    def __init__(self, file: IO[bytes], size: int, source: Source) -> None:
+        self.file, self.size = open_parquet(file), size
         members = list(self.file.schema_arrow)
         self.source = source.with_layout(source.best_layout([name for name, _ in _paths(members)]))
         self.taken = {path[0] for path in self._match(self.source.layout, members).values()}
@@ -52,20 +57,22 @@ class ParquetReader:
         """The paths of those within a record that is read, as far as batches have shown them."""
 
     def read(self, span: range) -> Iterator[Decoding]:
-        """The row groups that begin within the span of bytes."""
-        at = 0
+        """The row groups that would begin within the span of bytes, were all rows of one size."""
+        rows_before = 0
         wanted = [*self.taken, *(self.unread if self.source.compares_unread else [])]
         for index in range(self.file.num_row_groups):
+            # Not the sizes of its columns: with a damaged footer, `group.column` aborts Python.
             group = self.file.metadata.row_group(index)
-            columns = map(group.column, range(group.num_columns))
-            begins, at = at, at + sum(column.total_compressed_size for column in columns)
-            if begins in span and group.num_rows:
-                rows = _BATCH_BYTES * group.num_rows // (group.total_byte_size + 1)
+            begins = math.ceil(self.size * rows_before / max(self.file.metadata.num_rows, 1))
+            rows_before += group.num_rows
+            if begins in span and group.num_rows > 0:
+                fitting = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
+                at_once, found = min(fitting + 1, _BATCH_ROWS), 0
                 with refusing_damage():
-                    for batch in self.file.iter_batches(
-                        min(rows + 1, _BATCH_ROWS), [index], wanted, False
-                    ):
+                    for batch in self.file.iter_batches(at_once, [index], wanted, False):
+                        found += len(batch)
                         yield partial(self._records, batch)
+                _require_rows(found, group.num_rows)
 
     def _records(self, batch: pa.RecordBatch) -> Records:
         columns, absent = dict(zip(batch.schema.names, batch.columns, strict=True)), list[str]()
@@ -133,6 +140,13 @@ class ParquetReader:
             column = column.cast(pa.string())
             column.validate(full=True)
         return column
+
+
+def _require_rows(found: int, stated: int) -> None:
+    if found != stated:
+        raise JobError(
+            f"its Parquet data is damaged: it counts {counted(stated, 'row')}, and has {found:,}."
+        )
 
 
 def _uuid_text(uuids: pa.Array) -> pa.Array:

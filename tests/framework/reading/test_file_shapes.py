@@ -372,7 +372,16 @@ def test_files_that_were_joined_lose_their_byte_order_marks(tmp_path, monkeypatc
     assert (result.column("shop"), result.rejects) == (["A", "B, C", "A"] * 5, [])
 
 
-@pytest.mark.parametrize("damage", [(b"Oslo", b"Osmo"), (b"shop", b"sh\xffp")])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        (b"Oslo", b"Osmo"),
+        (b"shop", b"sh\xffp"),
+        (b"\x19\x06\x19&\x00\x02", b"\x19&\x00\x02\x19\x06"),
+        (b"\x16\x02&\x08", b"\x16\x00&\x08"),
+    ],
+    ids=["a value", "a name", "the histograms of levels", "a group's number of rows"],
+)
 def test_a_damaged_parquet_file_is_refused(tmp_path, damage):
     path = tmp_path / "s.parquet"
     pq.write_table(pa.table({"shop": ["Oslo"]}), path, compression="none", write_page_checksum=True)
@@ -381,6 +390,14 @@ def test_a_damaged_parquet_file_is_refused(tmp_path, damage):
         read(Layout(fields=[SHOP]), path)
     with pytest.raises(JobError, match=r"s\.parquet: it.* Parquet"):
         first_records(str(path), ReadOptions())
+
+
+def test_a_parquet_column_that_has_lost_its_values_is_refused(tmp_path):
+    path = tmp_path / "s.parquet"
+    pq.write_table(pa.table({"shop": ["Oslo"]}), path, compression="none")
+    write(path, path.read_bytes().replace(b"shop\x15\x00\x16\x02", b"shop\x15\x00\x16\x00"))
+    with pytest.raises(JobError, match="damaged: it counts 1 row, and has 0"):
+        read(Layout(fields=[SHOP]), path)
 
 
 def test_an_empty_page_among_envelopes_holds_no_records(tmp_path):
