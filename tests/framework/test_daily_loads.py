@@ -724,6 +724,37 @@ def test_a_large_load_leaves_the_other_tables_known_without_a_scan(local, monkey
     assert [each.rows for each in stored.values()] == [1, 1_500_000]
 
 
+@pytest.mark.parametrize("rule", [Merge(["id"]), Replace(["id"]), Snapshot()])
+def test_a_users_unique_index_allows_updates_and_undo_but_no_duplicate(local, rule):
+    local.declare(Pipeline(table=table("t", rule, "id!", "amount")))
+    local.put("1.csv", "1,5", "2,6")
+    local.load()
+    local.query("CREATE UNIQUE INDEX by_id ON t (id); CREATE UNIQUE INDEX by_amount ON t (amount)")
+    local.put("1.csv", "1,6", "2,7")
+    local.load()
+    assert local.rows() == ["1,6", "2,7"]
+    local.undo()
+
+    local.put("1.csv", "1,8", "2,8")
+    assert local.run() == ["failed"]
+    assert "duplicate key" in local.outcomes[0].reason.lower()
+    assert local.rows() == ["1,5", "2,6"]
+
+
+def test_an_index_that_stops_a_column_from_changing_is_named(local):
+    local.declare(Pipeline(table=table("t", Merge(["id"]), "id!", "amount!")))
+    local.put("1.csv", "1,5")
+    local.load()
+    local.query("CREATE INDEX by_id ON t (id)")
+    local.declare(Pipeline(table=table("t", Merge(["id"]), "id!", "amount")))
+    local.put("1.csv", "2,")
+    assert local.run() == ["failed"]
+
+    local.query(re.search("`(.*)`", local.outcomes[0].reason)[1])
+    local.load()
+    assert local.rows() == ["1,5", "2,"]
+
+
 def test_checks_that_share_a_name_are_both_judged(local):
     checks = [Check("is right", "amount > 0"), Check("is right", "id > 0")]
     local.declare(replace(EVENTS, table=replace(EVENTS.table, checks=checks)))

@@ -74,10 +74,13 @@ def _change_rows(database: Database, publication: Publication) -> str | None:
             f"SELECT 1, _hash FROM {added_to} WHERE _number = {number} UNION ALL "
             f"SELECT -1, {hashed} FROM {removed_from} WHERE _number = {number}"
         )
+    insert = f"INSERT INTO {write.dialect.target} ({listed})"
     if removed:
+        # An insert loads the user's indexes. Until then, a unique one would miss the delete.
+        database.execute(f"{insert} SELECT {listed} {write.stored_rows()} LIMIT 0")
         is_gone = f"{row_id(write)} IN (SELECT _row_id FROM ({removed}))"
         database.execute(f"DELETE {write.stored_rows()} AND {is_gone}")
-    database.execute(f"INSERT INTO {write.dialect.target} ({listed}) {added}")
+    database.execute(f"{insert} {added}")
     return changes
 
 

@@ -47,6 +47,8 @@ def migration(database: Database, table: Table, path: Path) -> list[str]:
             + "Undo the change in infra/tables.py, alter the table yourself, or use another --to. "
             f"If its inputs still hold all of its rows, `DROP TABLE {table.name}` and run again."
         )
+    if any("." in change.path or change.kind == "relaxed" for change in changes):
+        _refuse_indexes(database, table.name, path)
     statements = []
     for change in changes:
         column = table.column(change.path.partition(".")[0])
@@ -58,6 +60,17 @@ def migration(database: Database, table: Table, path: Path) -> list[str]:
         else:
             statements += [f"ALTER TABLE {name} ADD {_definition(column)}", _comment(name, column)]
     return statements
+
+
+def _refuse_indexes(database: Database, table: str, path: Path) -> None:
+    """Nor can one transaction drop an index and create it again."""
+    own = f"schema_name = 'main' AND lower(table_name) = {literal(table.lower())}"
+    if found := database.execute(f"SELECT index_name FROM duckdb_indexes() WHERE {own}").fetchall():
+        drops = "; ".join(f"DROP INDEX {quoted(name)}" for (name,) in found)
+        raise JobError(
+            f"{table} in {path} cannot follow its declaration, since DuckDB alters no column of a "
+            f"table with an index. Run `{drops}` there, run again, and then create it anew."
+        )
 
 
 def _definition(column: Column) -> str:
