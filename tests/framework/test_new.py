@@ -72,6 +72,7 @@ def test_a_type_is_guessed_from_the_values_and_the_name(header, values, kind):
         (pa.array([2**63], pa.uint64()), "STRING"),
         (pa.array([[1, 2]], pa.list_(pa.int8(), 2)), "INTEGER"),
         (pa.array([b"text"]), "STRING"),
+        (pa.array([90], pa.duration("s")), "STRING"),
     ],
 )
 def test_a_type_of_parquet_becomes_one_that_holds_its_values(values, kind):

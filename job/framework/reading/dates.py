@@ -29,6 +29,8 @@ from job.framework.reading.conventions import Conventions
 from job.framework.reading.options import DATE_ORDERS, DATE_UNITS
 from job.framework.schemas import TYPES
 
+TIME_UNITS = ("s", "ms", "us", "ns")
+
 _DAY = 86_400 * 10**6
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # of the years 1 and 9999
 _EXCEL_EPOCH = 25_569
@@ -123,7 +125,7 @@ def from_native(column: pa.Array, kind: str) -> pa.Array:
     """Null for those beyond the calendar."""
     own, per_day = column.type, 1
     if pa.types.is_timestamp(own):
-        per_day = 86_400 * 1000 ** ["s", "ms", "us", "ns"].index(own.unit)
+        per_day = 86_400 * 1000 ** TIME_UNITS.index(own.unit)
     else:
         column = column.cast(pa.date32(), safe=False)
     counts = column.view(pa.int32() if per_day == 1 else pa.int64())
@@ -131,6 +133,9 @@ def from_native(column: pa.Array, kind: str) -> pa.Array:
     if low // per_day < _FIRST_DAY or high // per_day > _LAST_DAY:
         days = counts.fill_null(0).to_numpy() // per_day
         column = only(column, (days >= _FIRST_DAY) & (days <= _LAST_DAY))
+    if low < 0 and kind == "TIMESTAMP" and getattr(own, "unit", "") == "ns":
+        # The cast would round towards 1970, and so perhaps into the next day.
+        column = pc.floor_temporal(column.view(pa.timestamp("ns")), unit="microsecond")
     return column.cast(TYPES[kind].arrow, safe=False)
 
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -15,8 +16,9 @@ import pyarrow.parquet as pq
 from job.framework.arrow_text import flags, joined, only, slices
 from job.framework.errors import JobError
 from job.framework.reading import keys
+from job.framework.reading.dates import TIME_UNITS
 from job.framework.reading.names import Source
-from job.framework.reading.records import Decoding, Records, children, null_mask
+from job.framework.reading.records import Decoding, Records, children, null_mask, struct_of
 from job.framework.terminal import counted
 from job.pipeline import Field, Layout
 
@@ -26,6 +28,10 @@ _READ_BYTES = 4 << 20  # of one column, since a row group may be of any size
 _BATCH_ROWS = 131_072
 _JUDGED_AS_THEY_ARE = ("bool", "int", "uint", "float", "double", "decimal", "date", "timestamp")
 _UUID = pa.binary(16)
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+_SPARK_INTERVAL = re.compile(
+    r'"name":"([^"]*)","type":(?:{"type":"array","elementType":)?"interval'
+)
 
 
 @contextmanager
@@ -45,10 +51,22 @@ def open_parquet(file: IO[bytes]) -> pq.ParquetFile:
     return parquet
 
 
+def interval_names(file: pq.ParquetFile) -> set[str]:
+    """Those of intervals and of pandas' periods, at any depth. Arrow gives bytes or bare counts."""
+    paths = (each.path for each in file.schema if each.converted_type == "INTERVAL")
+    names = {path.removesuffix(".list.element").rpartition(".")[2] for path in paths}
+    for member in file.schema_arrow:
+        extension = (member.metadata or {}).get(b"ARROW:extension:name")
+        if extension == b"pandas.period" or "pandas.period" in str(member.type):
+            names.add(member.name)
+    of_spark = (file.metadata.metadata or {}).get(_SPARK_SCHEMA, b"").decode(errors="replace")
+    return names | set(_SPARK_INTERVAL.findall(of_spark))
+
+
 class ParquetReader:
     def __init__(self, file: IO[bytes], size: int, source: Source) -> None:
         self.file, self.size = open_parquet(file), size
-        members = list(self.file.schema_arrow)
+        members, self.intervals = list(self.file.schema_arrow), interval_names(self.file)
         self.source = source.with_layout(source.best_layout([name for name, _ in _paths(members)]))
         self.taken = {path[0] for path in self._match(self.source.layout, members).values()}
         self.has_uuids = any(each.logical_type.type == "UUID" for each in self.file.schema)
@@ -88,6 +106,12 @@ class ParquetReader:
         places = self.source.match(layout.fields, [name for name, _ in paths])
         if absent := self.source.absent(layout, places):
             raise self.source.missing_error(absent, [name for name, _ in paths])
+        for name, path in (paths[place] for place in places.values()):
+            if path[-1] in self.intervals:
+                raise JobError(
+                    f"its column {name} holds intervals or periods, which no field can take. "
+                    "Export them as text, dates or numbers."
+                )
         return {name: paths[place][1] for name, place in places.items()}
 
     def _declared(
@@ -120,10 +144,7 @@ class ParquetReader:
         if not repeated and member.fields and pa.types.is_struct(kind):
             inner = Layout(fields=member.fields)
             found = self._declared(inner, children(column), f"{prefix}{member.name}.", absent)
-            found = found or {"": pa.nulls(len(column))}  # a struct with no children has no length
-            return pa.StructArray.from_arrays(
-                list(found.values()), list(found), mask=null_mask(column)
-            )
+            return struct_of(found, len(column), null_mask(column))
         if repeated or member.fields or pa.types.is_nested(kind):
             raise JobError(f"its column for {member.name} has the wrong shape: {kind}.")
         if pa.types.is_dictionary(kind):
@@ -131,6 +152,8 @@ class ParquetReader:
         if pa.types.is_float16(kind):
             values = column.view(pa.uint16()).fill_null(0).to_numpy().view(np.float16)
             return pa.array(values.astype(float), mask=column.is_null().to_numpy(False))
+        if pa.types.is_duration(kind):
+            return _duration_text(column, member)
         if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
             return _without_offset(column, member)
         # Dataproc's Arrow gives a UUID as its bytes, with no type of its own.
@@ -147,6 +170,20 @@ def _require_rows(found: int, stated: int) -> None:
         raise JobError(
             f"its Parquet data is damaged: it counts {counted(stated, 'row')}, and has {found:,}."
         )
+
+
+def _duration_text(durations: pa.Array, member: Field) -> pa.Array:
+    """ISO 8601's, since a bare number would not say whether it counts seconds or nanoseconds."""
+    if member.type != "STRING":
+        raise JobError(
+            f"its column for {member.name} holds durations, which are read as text such as "
+            "PT90.5S. Declare the field as STRING, or export them as numbers."
+        )
+    counts, digits = durations.view(pa.int64()), 3 * TIME_UNITS.index(durations.type.unit)
+    text = pc.utf8_lpad(pc.utf8_ltrim(counts.cast(pa.string()), "-"), digits + 1, "0")
+    text = pc.replace_substring_regex(text, rf"^(\d+)(\d{{{digits}}})$", r"\1.\2")
+    seconds = pc.utf8_rtrim(pc.utf8_rtrim(text, "0"), ".")
+    return joined(pc.if_else(pc.less(counts, 0), "-PT", "PT"), seconds, "S")
 
 
 def _uuid_text(uuids: pa.Array) -> pa.Array:

@@ -116,6 +116,11 @@ def children(records: pa.Array) -> dict[str, pa.Array]:
     }
 
 
+def struct_of(columns: dict[str, pa.Array], length: int, mask: pa.Array | None = None) -> pa.Array:
+    columns = columns or {"": pa.nulls(length)}  # a struct with no children has no length
+    return pa.StructArray.from_arrays(list(columns.values()), list(columns), mask=mask)
+
+
 def null_mask(column: pa.Array) -> pa.Array | None:
     return column.is_null() if column.null_count else None
 
@@ -196,7 +201,7 @@ class _Rules:
             return convert(member, column, self.conventions)
         mask = null_mask(column)
         typed, found = self.members(member.fields, children(column), len(column), mask)
-        return pa.StructArray.from_arrays(list(typed.values()), list(typed), mask=mask), found
+        return struct_of(typed, len(column), mask), found
 
 
 def _blank(mask: pa.Array) -> Problems:

@@ -22,7 +22,7 @@ from job.framework.reading.json.objects import Objects, lists_within
 from job.framework.reading.json.tokens import LIST, OBJECT, Tokens
 from job.framework.reading.names import Source, fold, folder_values, listed, words_of
 from job.framework.reading.options import ReadOptions
-from job.framework.reading.parquet import open_parquet, refusing_damage
+from job.framework.reading.parquet import interval_names, open_parquet, refusing_damage
 from job.framework.reading.splits import Split, SplitReader, opened
 from job.framework.storage import StoredFile
 from job.framework.storage.search import find_files
@@ -56,9 +56,11 @@ def _columns(
     with opened(file) as stream:
         if is_parquet(stream, file.path):
             with refusing_damage():
-                batch = next(open_parquet(stream).iter_batches(_MOST_RECORDS), None)
-            _require_distinct(batch.schema.names if batch else [], file)
-            return dict(zip(batch.schema.names, batch.columns, strict=True)) if batch else {}
+                parquet = open_parquet(stream)
+                batch = next(parquet.iter_batches(_MOST_RECORDS), None)
+            names, intervals = batch.schema.names if batch else [], interval_names(parquet)
+            _require_distinct(names, file)
+            return {name: batch[name] for name in names if name not in intervals}
         if (head := read_head(stream, file, Source([], options))) is None:
             return {}
     if not head.is_json:

@@ -58,7 +58,12 @@ def convert(member: Field, column: pa.Array, conventions: Conventions) -> tuple[
         return pa.nulls(len(column), TYPES[member.type].arrow), {}
     if member.type == "STRING":
         words = (mark for mark in conventions.missing if not _FIGURE.fullmatch(mark))
-        return _without(clean_text(column), words), {}
+        text = _without(clean_text(column), words)
+        if not _is_moment(column.type):
+            return text, {}
+        # Arrow would spell infinity as a remark in angle brackets.
+        dated, beyond = convert(replace(member, type="DATE"), column, Conventions())
+        return only(text, flags(dated.is_valid())), beyond
     if column.type != pa.string():
         conventions = replace(conventions, decimal=".", doubtful="")
     elif conventions.missing:

@@ -94,6 +94,8 @@ def _guess(name: str, values: pa.Array, conventions: Conventions) -> Guess | Non
         return Guess("NUMERIC", "money") if is_money else Guess("FLOAT")
     if getattr(kind, "extension_name", None) == "arrow.uuid":
         return Guess("STRING")
+    if pa.types.is_duration(kind):
+        return Guess("STRING", "durations, such as PT90.5S")
     if pa.types.is_nested(kind) or pa.types.is_fixed_size_binary(kind):
         return None
     if pa.types.is_uint64(kind) and not passes_as(values, "INTEGER"):

@@ -14,6 +14,7 @@ from decimal import Decimal
 import duckdb
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -261,6 +262,67 @@ def test_a_uuid_of_parquet_is_read_as_its_text(tmp_path):
     duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/u.parquet'", [uuids])
     layout = Layout(fields=[Field("id", "STRING", aliases=["till.id"])])
     assert read(layout, tmp_path).column("id") == uuids
+
+
+@pytest.mark.parametrize(
+    ("unit", "texts"),
+    [
+        ("s", ["PT90500S", "-PT1S", "PT0S"]),
+        ("ms", ["PT90.5S", "-PT0.001S", "PT0S"]),
+        ("ns", ["PT0.0000905S", "-PT0.000000001S", "PT0S"]),
+    ],
+)
+def test_a_duration_of_parquet_keeps_its_unit(tmp_path, unit, texts):
+    waits = pa.array([90_500, -1, 0, None], pa.duration(unit))
+    pq.write_table(pa.table({"wait": waits}), tmp_path / "s.parquet")
+    assert read(Layout(fields=[Field("wait", "STRING")]), tmp_path).column("wait") == [*texts, None]
+    with pytest.raises(JobError, match=r"wait holds durations.*Declare the field as STRING"):
+        read(Layout(fields=[Field("wait", "INTEGER")]), tmp_path)
+
+
+@pytest.mark.parametrize("writer", ["duckdb", "pandas", "spark"])
+def test_an_interval_of_parquet_is_neither_a_number_nor_text(tmp_path, writer):
+    path = tmp_path / "s.parquet"
+    if writer == "duckdb":
+        duckdb.execute(f"COPY (SELECT 'A' AS shop, INTERVAL 3 DAY AS span) TO '{path}'")
+    elif writer == "pandas":
+        pd.DataFrame({"shop": ["A"], "span": [pd.Period("2026-01")]}).to_parquet(path)
+    else:
+        fields = '[{"name":"shop","type":"string"},{"name":"span","type":"interval second"}]'
+        schema = {"org.apache.spark.sql.parquet.row.metadata": f'{{"fields":{fields}}}'}
+        pq.write_table(pa.table({"shop": ["A"], "span": [90_000_000]}, metadata=schema), path)
+    for kind in ("STRING", "INTEGER"):
+        with pytest.raises(JobError, match="its column span holds intervals or periods"):
+            read(Layout(fields=[Field("span", kind)]), path)
+    assert read(Layout(fields=[SHOP]), path).records == [{"shop": "A"}]
+    assert list(first_records(str(path), ReadOptions())) == ["shop"]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "expected"),
+    [
+        (pa.array([3_723_500], pa.time32("ms")), "STRING", "01:02:03.500"),
+        (pa.array([2**64 - 1], pa.uint64()), "NUMERIC", 2**64 - 1),
+        (pa.array(['{"a": 1}'], pa.json_()), "STRING", '{"a": 1}'),
+        (pa.array(["7"]).dictionary_encode(), "INTEGER", 7),
+        (
+            pa.array([-1], pa.timestamp("ns")),
+            "TIMESTAMP",
+            dt.datetime(1969, 12, 31, 23, 59, 59, 999_999, dt.UTC),
+        ),
+    ],
+)
+def test_the_rarer_types_of_parquet_keep_their_values(tmp_path, values, kind, expected):
+    pq.write_table(pa.table({"x": values}), tmp_path / "s.parquet")
+    assert read(Layout(fields=[Field("x", kind)]), tmp_path).column("x") == [expected]
+
+
+def test_a_moment_of_parquet_beyond_the_calendar_is_no_text(tmp_path):
+    moments = "SELECT unnest(['infinity', '2026-01-05'])::TIMESTAMP AS shop"
+    duckdb.execute(f"COPY ({moments}) TO '{tmp_path}/s.parquet'")
+    result = read(Layout(fields=[SHOP]), tmp_path)
+    assert result.column("shop") == ["2026-01-05 00:00:00.000000"]
+    assert [reason for *_, reason in result.rejects] == ["is out of range"]
 
 
 def test_an_object_that_is_stored_gzipped_is_unpacked(storage):

@@ -18,7 +18,7 @@ from job.framework.reading.json.objects import Objects
 from job.framework.reading.json.tokens import END, LIST, MAX_DEPTH, OBJECT, QUOTE, Tokens, opens
 from job.framework.reading.names import Source, fold, listed
 from job.framework.reading.options import DATE_UNITS
-from job.framework.reading.records import SHOWN_CHARACTERS, by_list, within
+from job.framework.reading.records import SHOWN_CHARACTERS, by_list, struct_of, within
 from job.framework.reading.values import MOMENT_TYPES, NUMBER_TYPES, convert
 from job.pipeline import Field, Layout
 
@@ -243,11 +243,6 @@ def explain_broken(text: str) -> str:
     except RecursionError:
         pass
     return f"is nested deeper than the limit of {MAX_DEPTH} levels"
-
-
-def struct_of(columns: dict[str, pa.Array], length: int, mask: pa.Array | None = None) -> pa.Array:
-    columns = columns or {"": pa.nulls(length)}  # a struct with no children has no length
-    return pa.StructArray.from_arrays(list(columns.values()), list(columns), mask=mask)
 
 
 def _mask(rows: Vector) -> pa.Array | None:

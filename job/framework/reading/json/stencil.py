@@ -23,10 +23,9 @@ from job.framework.reading.json.cutter import (
     text_and_keys,
 )
 from job.framework.reading.json.forms import Form, Gap
-from job.framework.reading.json.records import struct_of
 from job.framework.reading.json.tokens import OBJECT, opens
 from job.framework.reading.names import Source
-from job.framework.reading.records import Records
+from job.framework.reading.records import Records, struct_of
 from job.pipeline import Field
 
 Columns = dict[str, pa.Array]
