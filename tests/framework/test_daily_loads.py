@@ -1,5 +1,6 @@
 """Loads over several runs: the write rules, new files, skipping, backfill, preview and undo."""
 
+import datetime as dt
 import os
 import random
 import re
@@ -540,8 +541,6 @@ def test_a_resumed_day_reads_a_snapshot_as_it_was_on_that_day(local, rule, betwe
     local.run(**backfill)
 
     local.declare(STOCK, *between, history(rule, source))
-    if (at_first, rule) == ("failing", Append()):  # its checks have changed since the first day
-        backfill["days"] = (2, 3)
     local.run(**backfill)
 
     assert (local.rows("history"), local.rows()) == (["1,10", "2,20", "3,30"], ["30"])
@@ -619,6 +618,78 @@ def test_a_backfill_appends_no_day_of_a_query_twice(local):
     assert local.run(**backfill) == ["built", "failed", "built", "skipped"]
     assert "has appended 2026-01-01 already" in local.outcomes[1].reason
     assert local.rows("total") == ["10", "5"]
+
+
+def alone(project, date, **writing):
+    """The rows that the last pipeline adds when it is named alone."""
+    options = replace(project.selection(**writing).runs[-1], date=date)
+    return project.runner().run(options).inserted
+
+
+STOCK_LOG = replace(STOCK_SUM, table=table("log", Append(), "amount"))
+
+
+@pytest.mark.parametrize("log", [STOCK_LOG, history(Append(), STOCK.table)])
+def test_a_single_day_is_appended_once(project, log):
+    project.declare(STOCK, log)
+    project.put("1.csv", "10")
+    project.runner().run(project.selection().runs[0])
+    assert alone(project, dt.date(2026, 1, 1)) == 1
+    assert alone(project, dt.date(2026, 1, 1)) == 0
+    assert project.run(days=(1,)) == ["unchanged"] * 2
+
+    project.put("1.csv", "11")
+    assert project.run(days=(1,)) == ["built", "failed"]
+    project.undo(re.search(r"Undo run (\S+)", project.outcomes[1].reason)[1])
+    assert project.run(days=(1,)) == ["unchanged", "built"]
+    assert project.query(f"SELECT amount FROM {{}}{log.table.name}") == [(11,)]
+
+
+def test_a_day_that_another_program_deleted_is_appended_again_on_demand(local):
+    local.declare(STOCK, history(Append(), STOCK.table))
+    local.put("1.csv", "10")
+    local.run(days=(1, 2))
+    local.query("DELETE FROM history WHERE day = 1")
+    with pytest.raises(JobError, match="alone for that day with --allow-loss"):
+        alone(local, dt.date(2026, 1, 1))
+    assert alone(local, dt.date(2026, 1, 1), allow_loss=True) == 1
+
+    local.query("DELETE FROM history")
+    local.run(days=(1, 2))
+    assert local.rows("history") == ["1,10", "2,10"]
+
+
+def test_each_turn_of_an_hourly_schedule_appends_what_is_new(local):
+    today = dt.datetime.now(dt.UTC).date()
+    local.declare(STOCK, STOCK_LOG)
+    for amount in ("10", "10", "20"):
+        local.put("1.csv", amount)
+        local.runner().run(local.selection().runs[0])
+        alone(local, today)
+    assert local.rows("log") == ["10", "20"]
+
+
+@pytest.mark.parametrize("days", [(None,), (1,), (1, 2)])
+def test_a_renamed_and_edited_query_appends_nothing_again(local, days):
+    local.declare(STOCK, STOCK_LOG)
+    local.put("1.csv", "10")
+    local.run(days=days)
+    local.pipelines[1], local.code["renamed"] = replace(local.pipelines[1], name="renamed"), "new"
+
+    assert set(local.run(days=days)) == {"unchanged"}
+    assert "its code has changed since" in local.outcomes[1].reason
+    local.put("1.csv", "20")
+    local.run(days=days)
+    assert local.rows("log") == (["10"] if days[0] else ["10", "20"])
+
+
+def test_a_renamed_pipeline_keeps_its_files_when_its_old_name_fills_another_table(local):
+    local.declare(EVENTS)
+    local.put("1.csv", "1,5")
+    local.pipelines = [replace(EVENTS, name="city_counts")]  # one of the project's
+    local.load()
+    local.declare(EVENTS)
+    assert (local.run(), local.rows()) == (["unchanged"], ["1,5"])
 
 
 @pytest.mark.parametrize("key", [["id"], ["id", "shop"]])

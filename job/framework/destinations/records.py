@@ -50,7 +50,7 @@ class Origin:
     code: str = ""
     """A hash of the user's own code, and of the table's columns and write rule."""
     fingerprint: str | None = None
-    """A hash of all that the rows depend on. None if that cannot be known."""
+    """A hash of all that the rows depend on, or None if unknown. For an append, of its inputs."""
     day: str | None = None
     is_snapshot: bool = False
     file_count: int = 0

@@ -1,20 +1,23 @@
 """What a run has to do, given what its table has had: which files to read, or nothing at all."""
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from infra.model import Append, Merge, Snapshot
 from job.framework import storage
 from job.framework.destinations.records import Origin, Record, Stored
-from job.framework.errors import JobError
-from job.framework.options import RunOptions, is_warehouse
-from job.framework.project import pipeline_names
+from job.framework.errors import JobError, UsageError
+from job.framework.options import DATE_IN_PATH, RunOptions, Selection, is_warehouse
+from job.framework.project import load_pipeline, pipeline_names
 from job.framework.running.new_files import FIRST_INPUT, choose_files, empty_notes, listed_files
 from job.framework.running.pipeline_code import code_of, digest, machinery_hash
 from job.framework.storage import StoredFile
 from job.pipeline import Pipeline
 
 _FILES_NAMED = 100
+_LAST_TIME_ZONE = dt.timezone(dt.timedelta(hours=-12))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +29,10 @@ class Load:
     anew: bool = False
     after_runs: int | None = None
     """How many runs the table had when this was chosen, if one more could make it wrong."""
+    varies: bool = False
+    """Whether the same inputs may give other rows, as when it reads the clock."""
+    is_appended: bool = False
+    """Whether the table has had the rows of these inputs."""
     reads_whole_tables: bool = False
     notes: Sequence[str] = ()
     why_again: str = ""
@@ -39,6 +46,8 @@ class Load:
         """Whether the table is as this very run has left it before."""
         if self.new_files:
             return self.has_no_new_file
+        if self._appends:  # by `appended_once`
+            return self.is_appended
         return bool(stored.standing) and self._is_like(stored.standing[-1], stored)
 
     def was_done_by(self, run: Record, stored: Stored) -> bool:
@@ -46,14 +55,24 @@ class Load:
         if self.new_files:
             return self.has_no_new_file
         later = (each for each in stored.standing if each.number > run.number)
-        upsets = (each.was_altered or each.origin.code != run.origin.code for each in later)
+        upsets = (
+            each.was_altered or (each.origin.code != run.origin.code and not self._appends)
+            for each in later
+        )
         return self._is_like(run, stored) and not any(upsets)
 
+    def as_appended_by(self, run: Record) -> "Load":
+        changed = ["its code has changed since"] * (run.origin.code != self.origin.code)
+        notes = ["it has appended these inputs already", *changed, *self.notes]
+        return replace(self, is_appended=True, notes=notes)
+
+    @property
+    def _appends(self) -> bool:
+        return isinstance(self.options.pipeline.table.write, Append)
+
     def _is_like(self, run: Record, stored: Stored) -> bool:
-        known = self.origin.fingerprint
-        return bool(
-            known and known == run.origin.fingerprint and not (self.anew or stored.is_altered)
-        )
+        is_known = not (self.varies or self.anew or stored.is_altered)
+        return is_known and self.origin.fingerprint == run.origin.fingerprint
 
 
 def plan_load(
@@ -84,9 +103,12 @@ def plan_load(
     if is_recorded and pipeline.takes_files_once and FIRST_INPUT in options.inputs:
         return _with_new_files(load, stored, follows)
     files = [file for name, paths in options.inputs.items() for file in listed_files(name, paths)]
+    checks = [(x.name, x.warn, getattr(x, "condition", "")) for x in pipeline.table.checks]
+    # Other code would not replace the rows that an append made of these inputs, but double them.
+    appends = isinstance(pipeline.table.write, Append)
     facts = [
-        [code.hash, machinery_hash(), setup, pipeline.takes_run_time and day],
-        [(each.name, each.warn, getattr(each, "condition", "")) for each in pipeline.table.checks],
+        [] if appends else [code.hash, machinery_hash(), setup, checks],
+        [pipeline.takes_run_time and day],
         [repr(replace(options.reading, rejects=None)), options.writing.replace_day],
         [options.uses_sample, options.dataset, {name: tables[name].version for name in tables}],
         [
@@ -99,23 +121,74 @@ def plan_load(
             for each, file in files
         ],
     ]
-    is_known = not code.outside and (day or not pipeline.takes_run_time)
+    varies = bool(code.outside or (pipeline.takes_run_time and not day))
     origin = replace(
         origin,
-        fingerprint=digest(facts) if is_known else None,
+        fingerprint=digest(facts) if appends or not varies else None,
         file_count=len(files),
         files=[each for each, _ in files[:_FILES_NAMED]],
     )
-    return replace(load, origin=origin, notes=empty_notes(files))
+    return replace(load, origin=origin, varies=varies, notes=empty_notes(files))
+
+
+def appended_once(load: Load, stored: Stored, selection: Selection) -> Load:
+    """An append that does not go by its files takes the same inputs once, and each day once."""
+    options, origin = load.options, load.origin
+    if load.new_files or not isinstance(options.pipeline.table.write, Append):
+        return load
+    anew, runs = _own_runs(load, stored)
+    # A pipeline that is named alone, with no day, runs whatever has run before.
+    after_runs = stored.runs if selection.several or origin.day else None
+    load = replace(load, anew=anew, after_runs=after_runs)
+    of_the_day = [each for each in runs if origin.day and each.origin.day == origin.day]
+    alike = [
+        each
+        for each in (runs if selection.several else of_the_day)
+        if each.origin.fingerprint == origin.fingerprint
+    ]
+    appended = [each for each in of_the_day if each.inserted and not each.only_samples]
+    # Another program may have deleted that day's rows, or any others.
+    is_in_doubt = appended and (
+        stored.is_altered or any(x.was_altered for x in runs if x.number > appended[-1].number)
+    )
+    if alike and not (load.varies or is_in_doubt):
+        return load.as_appended_by(alike[-1])
+    is_insisted_on = options.writing.allow_loss and not selection.several
+    if appended and not is_insisted_on and (alike or not _is_a_later_turn(options, selection)):
+        raise JobError(
+            f"{origin.pipeline} has appended {origin.day} already, and would add that day's rows "
+            f"again. Undo run {appended[-1].run_id} first, or declare Replace(by=[...]) with the "
+            "day's column. To append all the same, run it alone for that day with --allow-loss."
+        )
+    return load
+
+
+def _is_a_later_turn(options: RunOptions, selection: Selection) -> bool:
+    """An hourly schedule gives its day to each turn, though it means nothing to the rows."""
+    is_dated = any(DATE_IN_PATH in path for each in selection.runs for path in each.paths)
+    if is_dated or selection.is_backfill or options.pipeline.takes_run_time:
+        return False
+    return str(options.date) >= str(dt.datetime.now(_LAST_TIME_ZONE).date())
+
+
+def _own_runs(load: Load, stored: Stored) -> tuple[bool, list[Record]]:
+    """Whether the table starts anew, and if not, this pipeline's runs under any of its names."""
+    pipeline = load.options.pipeline
+    was_emptied = stored.is_altered and not stored.rows
+    if load.anew or was_emptied or (stored.has_recorded_samples and not load.options.uses_sample):
+        return True, []
+    rivals = set(_other_writers(pipeline, stored))
+    for name in list(rivals):
+        with suppress(UsageError):
+            if load_pipeline(name).table.name != pipeline.table.name:  # it only took over the name
+                rivals.remove(name)
+    return False, [each for each in stored.since_refresh if each.origin.pipeline not in rivals]
 
 
 def _with_new_files(load: Load, stored: Stored, follows: int) -> Load:
     options, pipeline = load.options, load.options.pipeline
     rule = pipeline.table.write
-    was_emptied = stored.is_altered and not stored.rows
-    anew = load.anew or was_emptied or (stored.has_recorded_samples and not options.uses_sample)
-    rivals = _other_writers(pipeline, stored)
-    runs = [x for x in stored.since_refresh if not anew and x.origin.pipeline not in rivals]
+    anew, runs = _own_runs(load, stored)
     notes = []
     if runs and stored.is_altered:
         cause = _why_altered(stored)

@@ -18,7 +18,7 @@ from job.framework.engines.lazy_pandas import hide_pandas_from_arrow
 from job.framework.errors import JobError
 from job.framework.graph import node_of
 from job.framework.options import RunOptions, Selection, new_run_id
-from job.framework.running.loads import Load
+from job.framework.running.loads import Load, appended_once
 from job.framework.running.skipping import NotStored, Skipping, Warehouses, written_by
 from job.framework.signals import release_signals
 from job.framework.summary import Outcome, Summary
@@ -156,9 +156,16 @@ class Runner:
 
     def run(self, options: RunOptions) -> Summary:
         warehouses = Warehouses([options])
-        return _until_not_overtaken(
-            lambda: self._build(warehouses.load(options, self.setup), warehouses, self.run_id)
-        )
+
+        def attempt() -> Summary:
+            load, stored = (
+                warehouses.load(options, self.setup),
+                warehouses.stored(written_by(options)),
+            )
+            load = appended_once(load, stored, Selection([options]))
+            return self._build(load, warehouses, self.run_id)
+
+        return _until_not_overtaken(attempt)
 
     def _build(self, load: Load, warehouses: Warehouses, run_id: str) -> Summary:
         try:
@@ -172,12 +179,12 @@ class Runner:
 
     def _execute(self, load: Load, run_id: str, warehouses: Warehouses) -> Summary:
         options, pipeline = load.options, load.options.pipeline
-        if load.has_no_new_file:
+        if load.has_no_new_file or load.is_appended:
             return Summary(
                 pipeline=pipeline.name,
                 destination=options.table_id or options.writing.to,
                 uses_sample=options.uses_sample,
-                notes=["no new file", *load.notes],
+                notes=[*["no new file"] * load.has_no_new_file, *load.notes],
             )
         if not self.in_batch:
             hide_pandas_from_arrow()

@@ -12,7 +12,7 @@ from infra.model import Append, Snapshot
 from job.framework.destinations.records import Stored
 from job.framework.errors import JobError
 from job.framework.options import RunOptions, Selection, is_warehouse
-from job.framework.running.loads import Load, plan_load
+from job.framework.running.loads import Load, appended_once, plan_load
 from job.framework.summary import Outcome
 from job.framework.warehouses.choice import history_at
 from job.framework.warehouses.copies import Copies
@@ -115,7 +115,7 @@ class Skipping:
         as_uploaded: bool = False,
     ) -> None:
         self._is_backfill, self._warehouses = selection.is_backfill, warehouses
-        self._runs = selection.runs
+        self._selection = selection
         self._load = partial(warehouses.load, setup=setup, as_uploaded=as_uploaded)
         self._as_of: dict[str, Stored] = {}
         """In a backfill: the tables as the day left them, where that was in an earlier command."""
@@ -129,10 +129,7 @@ class Skipping:
                 return _unchanged(done)
             del self._as_of[table.name]
         load = self._load(options, follows=self._follows(options, stored))
-        if isinstance(table.write, Append):
-            if self._is_backfill and not (load.new_files or load.anew):
-                _refuse_an_appended_day(load, stored)
-            load = replace(load, after_runs=stored.runs)
+        load = appended_once(load, stored, self._selection)
         if load.repeats(stored):
             return _unchanged(load)
         later = [
@@ -165,7 +162,8 @@ class Skipping:
             load = self._load(options, as_of=tables, follows=follows)
             for run in (x for x in runs if x.number >= follows and load.was_done_by(x, stored)):
                 as_of[pipeline.table.name] = stored.until(run)
-                return load
+                is_of_a_query = isinstance(pipeline.table.write, Append) and not load.new_files
+                return load.as_appended_by(run) if is_of_a_query else load
         return None
 
     def _has_moved_on(self, place: _Place | None) -> bool:
@@ -175,7 +173,7 @@ class Skipping:
     def _is_still_to_be_read(self, options: RunOptions) -> bool:
         """Whether a table that depends on this one has yet to be built for the day."""
         as_of, dependents, to_build = dict(self._as_of), {options.pipeline.table.name}, set[str]()
-        day = [each for each in self._runs if each.date == options.date]
+        day = [each for each in self._selection.runs if each.date == options.date]
         for each in day[day.index(options) + 1 :]:
             name, needs = each.pipeline.table.name, {table.name for table in each.pipeline.needs}
             if needs & dependents:
@@ -188,23 +186,17 @@ class Skipping:
         stored = self._warehouses.stored(written_by(options))
         with suppress(JobError):  # it is told when its turn comes
             resumed = self._resume(options, as_of)
-            return bool(resumed) or self._load(options, as_of=as_of).repeats(stored)
+            load = resumed or appended_once(
+                self._load(options, as_of=as_of), stored, self._selection
+            )
+            return bool(resumed) or load.repeats(stored)
         return False
-
-
-def _refuse_an_appended_day(load: Load, stored: Stored) -> None:
-    pipeline, day = load.origin.pipeline, load.origin.day
-    runs = (each for each in stored.since_refresh if each.inserted and not each.only_samples)
-    if any((each.origin.pipeline, each.origin.day) == (pipeline, day) for each in runs):
-        raise JobError(
-            f"{pipeline} has appended {day} already, and would add that day's rows again. Leave "
-            "it out of --date, or declare Replace(by=[...]) with the day's column."
-        )
 
 
 def _unchanged(load: Load) -> Outcome:
     why = "no new file" if load.new_files else "its code, options and inputs are as they were"
-    return Outcome(load.options.pipeline.name, "unchanged", "; ".join([why, *load.notes]))
+    reasons = load.notes if load.is_appended else [why, *load.notes]
+    return Outcome(load.options.pipeline.name, "unchanged", "; ".join(reasons))
 
 
 def _reads_samples(options: RunOptions, stored: Mapping[str, Stored]) -> bool:
