@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from job.framework.engines.parquet import write_table
@@ -186,6 +187,52 @@ def test_rows_are_numbered_without_a_partition_for_each_key(sail_session):
     assert "PARTITION BY hash(" in ours._plan.sql
     found = Counter(tuple(each.values()) for each in sail_answer(ours)[1].to_pylist())
     assert found == dict.fromkeys([(2, 1, 1), (2, 2, 1), (1, 3, 3)], 20_000)
+
+
+def test_whole_partitions_are_grouped_and_joined_by_their_keys(sail_session):
+    def best(rows):
+        rows = rows.withColumn("place", F.expr("rank() OVER (PARTITION BY k ORDER BY v)"))
+        rows = rows.withColumn("n", F.expr("count(*) OVER (PARTITION BY k)"))
+        rows = rows.withColumn("top", F.expr("max(v) OVER (PARTITION BY k)"))
+        return rows.where("v = top").select("place", "n", "v")
+
+    rows = pa.table({"k": [*range(19_999), None] * 3, "v": [1] * 20_000 + [2] * 40_000})
+    ours = on_sail(sail_session, best, [rows], row_group=9_999)
+    assert not re.search(r"(count|max)\(\w+\) OVER", ours._plan.sql)
+    assert ours._explain_string().count("NullsEqual: true") == 2
+    assert sail_answer(ours)[1].to_pylist() == [{"place": 2, "n": 3, "v": 2}] * 40_000
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "SELECT * FROM orders LIMIT 3",
+        "SELECT who, sum(x) x FROM orders GROUP BY who",
+        "SELECT * FROM (SELECT *, row_number() OVER (ORDER BY kind) r FROM orders) WHERE r < 4",
+        "SELECT who, row_number() OVER (ORDER BY kind) x FROM orders",
+        "SELECT who, (SELECT sum(x) FROM orders) x FROM people",
+    ],
+)
+def test_rows_that_may_differ_at_a_second_reading_are_read_once(sail_session, source):
+    window = "SELECT max(x) OVER (PARTITION BY who) top FROM {}"
+    made = on_sail(sail_session, query(source), [ORDERS, PEOPLE])
+    with connect_mode():
+        later = rewritten(sail_session, query(window.format("orders")), [made, made])
+    at_once = on_sail(sail_session, query(window.format(f"({source})")), [ORDERS, PEOPLE])
+    assert " JOIN " not in later._plan.sql + at_once._plan.sql
+
+
+def test_a_window_for_each_of_many_columns_reads_the_rows_only_a_few_times(sail_session):
+    def shares(rows):
+        for name in rows.columns:
+            rows = rows.withColumn(name, F.expr(f"{name} / sum({name}) OVER ()"))
+        return rows
+
+    names = [f"v{n}" for n in range(20)]
+    ours = on_sail(sail_session, shares, [pa.table(dict.fromkeys(names, (1.0, 3.0)))])
+    assert ours._plan.sql.count("FROM source") == 5
+    found = sail_answer(ours)[1].sort_by("v0")
+    assert found.to_pydict() == {name: [0.25, 0.75] for name in names}
 
 
 def test_a_neighbour_is_found_without_a_partition_for_each_key(sail_session):

@@ -10,7 +10,7 @@ from job.framework.engines.proof.values import Value
 
 _ITEMS = "filter(@array_agg[{0}], x -> x IS NOT NULL)"
 # Sail takes a row that leaves a window off the total, which loses a double's small digits.
-_TOTAL = f"aggregate({_ITEMS}, 0D, (total, x) -> total + x)"
+_TOTAL = "aggregate(@array_agg[coalesce({0}, 0D)], 0D, (total, x) -> total + x)"
 SLIDING_SUM = f"CASE WHEN @count[{{0}}] > 0 THEN {_TOTAL} END"
 SLIDING_AVERAGE = f"{_TOTAL} / nullif(@count[{{0}}], 0)"
 SLIDING_AVERAGE_OF_INTEGERS = (

@@ -38,7 +38,7 @@ def _kept(source: Relation, condition: Node, scope: Scope) -> Relation:
     )
     sql = f"{_open(sql, source)} WHERE {tests}"
     if is_product or V.SUBQUERY in tests:
-        sql = _without_empty_batches(sql)
+        sql = without_empty_batches(sql)
     return replace(source, sql=sql, guards=guards)
 
 
@@ -97,10 +97,10 @@ def without_repeats(source: Relation, used: str, computed: Layer) -> Relation:
     return replace(source, sql=disguised(sql, keys, keys), order=(), guards=())
 
 
-def _without_empty_batches(sql: str) -> str:
+def without_empty_batches(sql: str) -> str:
     """A join with no key may give one, on which Sail raises any error whose text is constant."""
     fence = Layer()
-    always = f"{fence.add('rand()')} < 2D"
+    always = fence.always()
     return f"SELECT * FROM ({fence.over(sql)}) WHERE {always}"
 
 
@@ -136,7 +136,7 @@ def join(
     else:
         sql = f"SELECT * FROM ({sides[0]}) {how} JOIN ({sides[1]}) ON {tests}"
     if not (on and _has_key(on, scope, left)):
-        sql = _without_empty_batches(sql)
+        sql = without_empty_batches(sql)
     if how in _LOOKUPS:
         columns, joined = list(left.columns), list(left.joined)
     if padded := {"LEFT": [right], "RIGHT": [left], "FULL": [left, right]}.get(how):
@@ -176,7 +176,7 @@ def _conjuncts(
         if value.fallible and may_join:
             tests += _shared_keys(node, scope)
         if value.fallible and (filtered or guards) and not must_stay_bare:
-            passed = [*(f"{it.add('rand()')} < 2D" for it in filtered), *guards]
+            passed = [*map(Layer.always, filtered), *guards]
             cases = " ".join(f"WHEN ({each}) IS NOT TRUE THEN 0" for each in passed)
             tests.append(f"CASE {cases} ELSE CAST({value.sql} AS INT) END = 1")
         else:

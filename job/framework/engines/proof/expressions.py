@@ -32,6 +32,10 @@ class Layer(dict[str, str]):
     def add(self, sql: str) -> str:
         return sql if V.columns_in(sql) == {sql} else self.setdefault(sql, V.new_name("e"))
 
+    def always(self) -> str:
+        """A true condition that Sail can neither foresee nor move below this layer."""
+        return f"{self.add('rand()')} < 2D"
+
     def listed(self) -> list[str]:
         return [f"{sql} AS {name}" for sql, name in self.items()]
 

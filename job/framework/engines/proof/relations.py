@@ -24,6 +24,23 @@ from job.framework.engines.proof.windows import partition_by
 GROUPED = 0.1
 """The share of its weight that a relation is taken to keep once it is grouped."""
 
+ONLY_A_FENCE = " LIMIT (1)"
+"""Sail would move a filter on a constant below a grand total, whose one row then stays.
+
+The brackets tell it from a limit that drops rows.
+"""
+
+
+@dataclass(frozen=True)
+class Steady:
+    """A relation's rows without their windows, which are the same at every reading."""
+
+    of: str
+    """The relation's SQL. Once that differs, this is out of date."""
+    rows: str
+    joins: int = 0
+    """How many groupings of them the relation has been joined to."""
+
 
 @dataclass(frozen=True)
 class Relation:
@@ -41,6 +58,7 @@ class Relation:
     """Its SQL when it was a bare cross join, which is out of date once `sql` differs."""
     weight: float = 0
     """A guess at its bytes. Sail has none of its own for a run's files."""
+    steady: Steady | None = None
 
     @property
     def schema(self) -> T.StructType:
@@ -107,7 +125,7 @@ def disguised(sql: str, hidden: Sequence[str], kept: Sequence[str]) -> str:
     `explode`.
     """
     fence = Layer()
-    always = f"{fence.add('rand()')} < 2D"
+    always = fence.always()
     listed = (f"CASE WHEN {always} THEN {it} END AS {it}" if it in hidden else it for it in kept)
     return f"SELECT {', '.join(listed) or '1'} FROM ({fence.over(sql)})"
 

@@ -10,15 +10,19 @@ from job.framework.engines.proof import nested
 from job.framework.engines.proof import values as V
 from job.framework.engines.proof.expressions import Context, Layer, Scope, Stage, sort_key
 from job.framework.engines.proof.names import Column
-from job.framework.engines.proof.relations import GROUPED, Relation, disguised, grouped
+from job.framework.engines.proof.partitions import windowed
+from job.framework.engines.proof.relations import (
+    GROUPED,
+    ONLY_A_FENCE,
+    Relation,
+    disguised,
+    grouped,
+)
 from job.framework.engines.proof.rules import match
 from job.framework.engines.proof.syntax import Alias, Call, Cast, Name, Node, Order, Star, name_of
 from job.framework.engines.proof.table import RULES
 from job.framework.engines.proof.values import Unproven, Value, columns_in, comparable
 
-# Sail would move a filter on a constant below a grand total, whose one row then stays.
-# The brackets tell it from a limit that drops rows.
-_ONLY_A_FENCE = " LIMIT (1)"
 _PIVOTED = ("count", "sum", "avg", "mean", "min", "max", "first", "last")
 
 
@@ -71,7 +75,7 @@ def select(
             groups.once.clear()
         sql = grouped(sql, groups, [each.sql for each in named], sets)
         if not named and not context.is_correlated(sql):
-            sql += _ONLY_A_FENCE
+            sql += ONLY_A_FENCE
         sql = f"SELECT * FROM ({sql}) WHERE {' AND '.join(tests)}" if tests else sql
         used = [*tests, *top, windows.calls.over(windows.below("")), *sort_keys]
         used += [each.value.sql for each in columns]
@@ -81,8 +85,7 @@ def select(
                 raise V.Mistake(f"{each.name} is neither grouped by nor aggregated")
         guards = [each for each in tests if V.SUBQUERY not in each]
         result = Relation(sql, columns, guards=guards, weight=source.weight * GROUPED * bool(named))
-    sql = top.over(windows.calls.over(windows.below(sql)))
-    return replace(result, sql=sql, order=sort_keys or result.order)
+    return replace(windowed(result, windows, top, context), order=sort_keys or result.order)
 
 
 def grouping_sets(kind: str, count: int) -> list[list[int]]:

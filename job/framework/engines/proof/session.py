@@ -29,6 +29,7 @@ from job.framework.engines.proof.client import mended_methods
 from job.framework.engines.proof.columns import Message
 from job.framework.engines.proof.frames import Frames
 from job.framework.engines.proof.names import Column
+from job.framework.engines.proof.partitions import DERIVED
 from job.framework.engines.proof.relations import Relation
 from job.framework.engines.proof.tokens import Unparsed
 from job.framework.engines.proof.values import Mistake, Unproven, Value
@@ -135,7 +136,7 @@ class _Watch:
         self._made: dict[int, tuple[str, T.StructType]] = {}
 
     def add_source(self, frame: Frame) -> str:
-        name = V.new_name("source")
+        name = V.new_name(DERIVED if _is_derived(frame._plan) else "source")
         self.sources[name] = frame
         self.frames.views[name] = partial(view_of, name, frame.schema, _weight(frame._plan))
         return name
@@ -235,6 +236,10 @@ def _frame(spark: Any, plan: LogicalPlan, kind: type = DataFrame) -> Frame:
     frame = spark.range(0)
     frame._plan, frame.__class__ = plan, kind
     return frame
+
+
+def _is_derived(plan: Any) -> bool:
+    return isinstance(plan, Rewritten) or bool(plan._child and _is_derived(plan._child))
 
 
 def _weight(plan: Any) -> float:

@@ -14,9 +14,11 @@ from job.framework.engines.proof.values import Unproven, Value
 _BY_POSITION = ("row_number", "ntile", "lag", "lead")
 _PICKS = {"first": "min_by", "first_value": "min_by", "last": "max_by", "last_value": "max_by"}
 _SO_FAR = ("RANGE", None, 0)
+_KEYS = r"(?:[ce]\d+_(?:, )?)+"
+WHOLE_PARTITION = re.compile(rf" OVER \((?:PARTITION BY {_KEYS} )?\)$")
 _POSITIONAL = re.compile(
     r"\b(row_number|rank|lag|lead)\((\w*)((?:, \d+)?)\) "
-    r"OVER \(PARTITION BY ((?:[ce]\d+_(?:, )?)+) ORDER BY ([^)]+)\)"
+    rf"OVER \(PARTITION BY ({_KEYS}) ORDER BY ([^)]+)\)"
 )
 
 
