@@ -190,6 +190,13 @@ def test_what_no_table_can_hold_is_left_out_and_named(project, tmp_path):
     assert read_lines(tmp_path / "out/b.jsonl") == [{"id": UUID, "more": {"n": 1}}]
 
 
+def test_half_of_a_character_in_a_key_costs_no_column(project, tmp_path):
+    write(tmp_path / "a.jsonl", '{"a\\ud800": 1, "b": {"\\udc00c": 2}}\n')
+    project("job.new", "a", "--from=a.jsonl")
+    project("job.run", "a", "--input=a.jsonl", "--to=out/a.jsonl")
+    assert read_lines(tmp_path / "out/a.jsonl") == [{"a": 1, "b": {"c": 2}}]
+
+
 def test_the_records_of_a_document_are_its_data_though_another_list_is_longer(tmp_path):
     document = {"schema": {"fields": [{"name": "a"}, {"name": "b"}]}, "data": [{"a": 1, "b": 2}]}
     path = write(tmp_path / "table.json", json.dumps(document))

@@ -43,7 +43,8 @@ def listed(names: Iterable[str]) -> str:
 
 def folder_values(path: str) -> dict[str, str]:
     """What its `name=value` folders say."""
-    pairs = (unquote(each).partition("=") for each in path.split("/")[:-1] if "=" in each)
+    folders = path.encode(errors="replace").decode().split("/")[:-1]
+    pairs = (unquote(each).partition("=") for each in folders if "=" in each)
     return {name: "" if text == _FOLDER_NULL else text for name, _, text in pairs}
 
 

@@ -120,8 +120,7 @@ class JsonDecoder:
         if self.form.pairs:
             key, value = self.source.layout.fields
             values, found = binding.column(value, places, value.name)
-            pairs = Objects(tokens, tokens.sound_roots)
-            names = pairs.key_column(lambda name: name.encode(errors="replace").decode())
+            names = Objects(tokens, tokens.sound_roots).key_column()
             columns = {key.name: names, value.name: values}
             return Records(columns, lines, named(within(f".{value.name}", found))), binding
         columns, found = binding.members(self.source.layout.fields, places)

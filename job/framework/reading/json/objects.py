@@ -58,10 +58,10 @@ class Objects:
         table[list(self.keys)] = list(map(number, self.keys.values()))
         return np.asarray(table.take(self.leads))
 
-    def key_column(self, spelled: Callable[[str], str]) -> pa.Array:
+    def key_column(self) -> pa.Array:
         """Each member's."""
         places = {name: place for place, name in enumerate(self.names)}
-        return pa.array(map(spelled, places), pa.string()).take(self.by_key(places.__getitem__))
+        return pa.array(self.names, pa.string()).take(self.by_key(places.__getitem__))
 
     def keys_of(self, row: int) -> list[str]:
         own = self.leads[slice(*np.searchsorted(self.owners, [row, row + 1]))]

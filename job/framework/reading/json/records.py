@@ -228,7 +228,7 @@ class Binding:
         tokens, members = self.tokens, objects.members[objects.is_unread]
         outermost = np.flatnonzero(tokens.depths <= tokens.depths[members[0]])
         last = outermost[np.searchsorted(outermost, members, side="right")] - 1
-        names = pc.filter(objects.key_column(ascii), objects.is_unread)
+        names = pc.filter(objects.key_column(), objects.is_unread)
         values = cut(tokens.text, tokens.starts[members], tokens.ends[last])
         hashes = np.zeros(objects.length, np.uint64)
         np.add.at(hashes, objects.owners[objects.is_unread], keys.row_hashes([names, values]))

@@ -135,7 +135,7 @@ def outside_strings(text: Vector, marked: Vector) -> Vector:
 def _read_lead(text: str) -> _Lead:
     try:
         closers, comma, key = _LEAD.fullmatch(text).groups()  # type: ignore[union-attr]
-        name = key and json.loads(key)
+        name = key and json.loads(key).encode(errors="replace").decode()  # half of a character
     except (AttributeError, ValueError):
         return _Lead()
     kinds = [bracket == "}" for bracket in reversed("".join(closers.split()))][:MAX_DEPTH]
