@@ -7,6 +7,7 @@ import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from pyspark.sql import Window
@@ -21,6 +22,7 @@ from job.framework.plans.combining import require_row_by_row
 from job.framework.running import loads
 from job.framework.running.runner import all_unchanged
 from job.framework.summary import Counts
+from job.framework.warehouses import bigquery_tables
 from job.pipeline import POSITION, Input, Pipeline, layout_of
 from tests.framework.daily import Project, table
 from tests.framework.running import write
@@ -547,18 +549,112 @@ def test_a_resumed_day_reads_a_snapshot_as_it_was_on_that_day(local, rule, betwe
     assert set(local.run(**backfill)) == {"unchanged"}
 
 
-def test_a_resumed_day_says_which_table_it_could_not_read_as_it_was(local):
+THREE_DAYS = {"path": "{date}.csv", "days": (1, 2, 3)}
+
+
+def three_days_of_orders(project, *pipelines):
+    project.declare(*pipelines)
+    for day in (1, 2, 3):
+        project.put(f"2026-01-0{day}.csv", f"1,{day},{day}0", f"1{day},1,1")
+    return project.run(**THREE_DAYS)
+
+
+@pytest.mark.parametrize("incremental", [False, True])
+@pytest.mark.parametrize(("rule", "sums"), [(ORDERS.write, (11, 22, 33)), (Append(), (11, 32, 63))])
+def test_a_resumed_day_reads_any_table_as_it_was_on_that_day(local, rule, sums, incremental):
+    orders = Pipeline(table=replace(ORDERS, write=rule), incremental=incremental)
+    three_days_of_orders(local, orders)
+    local.declare(orders, replace(SUM, inputs=[orders.table]), history(Merge(["day"]), TOTAL))
+
+    assert local.run(**THREE_DAYS) == ["unchanged", "built", "built"] * 3
+
+    assert local.rows("history") == [f"{day},{total}" for day, total in enumerate(sums, 1)]
+    assert local.run(**THREE_DAYS) == ["unchanged"] * 9
+
+
+def test_a_resumed_day_finds_as_many_equal_rows_as_there_were(local):
+    lines = Pipeline(table=table("lines", Replace(["id"]), "id!", "amount"))
+    local.declare(lines)
+    days = {1: [], 2: ["1,5", "1,5", "2,"], 3: ["1,5"], 4: ["1,5", "1,5", "1,5", "2,7"]}
+    for day, rows in days.items():
+        local.put(f"2026-01-0{day}.csv", *rows)
+    local.pipelines = [replace(local.pipelines[0], incremental=True)]
+    local.run("{date}.csv", days=days)
+    local.declare(local.pipelines[0], history(Append(), lines.table))
+
+    local.run("{date}.csv", days=days)
+
+    assert local.rows("history") == ["2,", "2,5", "2,5", "3,", "3,5", "4,5", "4,5", "4,5", "4,7"]
+
+
+def test_a_failed_day_holds_back_the_tables_that_it_reads_but_no_others(local):
+    by_day = history(Merge(["day"]), TOTAL, Check("not so", "amount <> 22"))
+    other = Pipeline(table=replace(ORDERS, name="other"))
+    statuses = three_days_of_orders(local, LOAD, SUM, by_day, other)
+    assert statuses[4:] == ["built", "built", "failed", "built", *["skipped"] * 3, "built"]
+
+    local.put("2026-01-02.csv", "1,2,25", "12,1,1")
+    local.run(**THREE_DAYS)
+
+    assert local.rows("history") == ["1,11", "2,27", "3,33"]
+
+
+@pytest.mark.parametrize(
+    ("event", "why"),
+    [
+        ("UPDATE _history.runs SET published_at = published_at - INTERVAL 8 DAYS", "for 7 days"),
+        ("UPDATE orders SET amount = 0 WHERE id = 13", "another program has changed it"),
+    ],
+)
+def test_a_day_whose_input_can_no_longer_be_found_is_refused(local, event, why):
+    orders = Pipeline(table=replace(ORDERS, write=Merge(["id"])), incremental=True)
+    three_days_of_orders(local, orders)
+    local.query(event)
+    local.declare(orders, SUM, history(Merge(["day"]), TOTAL))
+
+    assert local.run(**THREE_DAYS)[:3] == ["unchanged", "failed", "skipped"]
+    assert why in local.outcomes[1].reason
+
+    local.run("{date}.csv", days=(1,), full_refresh=True)
+    local.run(**THREE_DAYS)
+    assert local.rows("history") == ["1,11", "2,22", "3,33"]
+
+
+def test_a_first_backfill_reads_what_single_runs_loaded_as_it_is_now_and_says_so(local):
     local.declare(LOAD)
     for day in (1, 2):
         local.put(f"2026-01-0{day}.csv", f"1,{day},{day}0")
-    local.run("{date}.csv", days=(1, 2))
+        local.run("{date}.csv", days=(day,))
     local.declare(LOAD, history(Merge(["day"]), ORDERS))
 
     local.run("{date}.csv", days=(1, 2))
 
     notes = [each.summary.notes for each in local.outcomes if each.summary]
     assert notes == [["orders was read as it is now, with later runs' changes"], []]
+    assert local.rows("history") == ["1,20", "2,20"]
     assert local.run("{date}.csv", days=(1, 2)) == ["unchanged"] * 4
+
+
+@pytest.mark.cloud
+def test_bigquery_is_asked_for_a_table_as_it_was_before_the_next_days_run(
+    tmp_path, monkeypatch, embedded, bigquery
+):
+    project = Project(tmp_path, monkeypatch, embedded, bigquery)
+    three_days_of_orders(project, LOAD)
+    began = [dt.datetime.fromisoformat(run["published_at"]) for run in project.runs()[::-1]]
+    client = Mock(wraps=bigquery_tables.bigquery_read_client())
+    monkeypatch.setattr(bigquery_tables, "bigquery_read_client", lambda: client)
+    project.pipelines.append(log := replace(history(Append(), ORDERS), name="history"))
+    bigquery.deploy(log.table)
+
+    project.run(**THREE_DAYS)
+
+    sessions = [call.kwargs["read_session"] for call in client.create_read_session.call_args_list]
+    first, second, third = (each["table_modifiers"]["snapshot_time"] for each in sessions)
+    assert [first, second] == [
+        x.replace(microsecond=x.microsecond // 1000 * 1000) for x in began[1:]
+    ]
+    assert third > began[2]
 
 
 @pytest.mark.parametrize("rule", [Merge(["day"]), Append()])
@@ -615,7 +711,7 @@ def test_a_backfill_appends_no_day_of_a_query_twice(local):
     assert local.run(**backfill) == ["unchanged"] * 4
 
     local.put("2026-01-01.csv", "1,1,6")
-    assert local.run(**backfill) == ["built", "failed", "built", "skipped"]
+    assert local.run(**backfill) == ["built", "failed", "skipped", "skipped"]
     assert "has appended 2026-01-01 already" in local.outcomes[1].reason
     assert local.rows("total") == ["10", "5"]
 

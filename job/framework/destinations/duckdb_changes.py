@@ -116,6 +116,21 @@ def stage_undo(database: Database, write: Write, run: Record) -> None:
     database.execute(f"DELETE {added}; DELETE {removed}")
 
 
+def rows_before(database: Database, table: str, run: Record) -> str:
+    """A subquery: the table with the rows that were removed since, less those that were added."""
+    if not run.rows_before:
+        return f"(FROM {quoted(table)} LIMIT 0)"
+    added, removed = (f"FROM {each} WHERE _number >= {run.number}" for each in _kept(table))
+    ever = f"FROM {quoted(table)} UNION ALL BY NAME SELECT * EXCLUDE _number {removed}"
+    return (
+        f"(WITH _ever AS NOT MATERIALIZED "
+        f"(SELECT {row_hash(database, table)} AS _hash, * FROM ({ever})), "
+        f"_since AS (SELECT _hash, COUNT(*) AS _added {added} GROUP BY ALL) "
+        "FROM _ever ANTI JOIN _since USING (_hash) UNION ALL SELECT _ever.* FROM _ever "
+        "JOIN _since USING (_hash) QUALIFY row_number() OVER (PARTITION BY _hash) > _added)"
+    )
+
+
 def forget_expired(database: Database) -> None:
     """Only the runs that have expired since the last one can have rows left."""
     end = f"published_at + INTERVAL {UNDO_DAYS} DAYS"

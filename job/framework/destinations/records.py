@@ -5,7 +5,9 @@ Records are only ever added. What a table has been given is found by going throu
 
 from __future__ import annotations
 
+import datetime as dt
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -86,6 +88,20 @@ class Record:
     was_altered: bool
     mark: str | None
     origin: Origin
+
+    @property
+    def time(self) -> dt.datetime:
+        return dt.datetime.fromtimestamp(0, dt.UTC) + dt.timedelta(microseconds=self.published_at)
+
+    @property
+    def backfill_id(self) -> str | None:
+        """The days of a backfill have its id, with their own at the end."""
+        return found[1] if (found := re.fullmatch(r"(.*)-\d{8}", self.run_id)) else None
+
+    @property
+    def has_expired(self) -> bool:
+        """Whether it is too late to learn what the table held before."""
+        return dt.datetime.now(dt.UTC) - self.time > dt.timedelta(UNDO_DAYS)
 
     @property
     def rows_before(self) -> int:

@@ -33,6 +33,8 @@ class Load:
     """Whether the same inputs may give other rows, as when it reads the clock."""
     is_appended: bool = False
     """Whether the table has had the rows of these inputs."""
+    before: Mapping[str, Record] = field(default_factory=dict)
+    """For an input table that is to be read as it was: the first run whose changes do not count."""
     reads_whole_tables: bool = False
     notes: Sequence[str] = ()
     why_again: str = ""

@@ -87,6 +87,16 @@ def _of_its_day(outcome: Outcome, options: RunOptions, selection: Selection) -> 
     return replace(outcome, day=str(options.date)) if selection.is_backfill else outcome
 
 
+def _linked(runs: Iterable[RunOptions]) -> dict[str, set[str]]:
+    """For each table that is written, those that a chain of needs ties it to, either way."""
+    linked: dict[str, set[str]] = {}
+    for pipeline in (each.pipeline for each in runs):
+        if pipeline.table.name not in linked:
+            group = {pipeline.table.name}.union(*(linked.get(x.name, ()) for x in pipeline.needs))
+            linked |= dict.fromkeys(group, group)
+    return linked
+
+
 def _until_not_overtaken(attempt: Callable[[], _Result]) -> _Result:
     for _ in range(_TRIES - 1):
         with suppress(Overtaken):
@@ -106,11 +116,12 @@ class Runner:
     before_publishing: Callable[[], None] = lambda: None
 
     def run_all(self, selection: Selection) -> Iterator[Outcome]:
-        """One that fails holds back what depends on it, and its later days. The others go on."""
+        """One that fails holds back what depends on it, and the later days of all linked to it."""
         yield from selection.left_out
         statuses = {node_of(each.pipeline).table: each.status for each in selection.left_out}
         failed = {table for table, status in statuses.items() if status == "failed"}
         skipped = statuses.keys() - failed
+        failed_earlier, linked = set[str](), _linked(selection.runs)
         unwritten: set[str] = set()  # in BigQuery, by a preview that would have changed them
         is_preview = any(each.writing.preview for each in selection.runs)
         rehearsal = storage.join(self.scratch, "rehearsal") if is_preview else None
@@ -129,6 +140,9 @@ class Runner:
         def outcome_of(options: RunOptions) -> Outcome:
             name, table = options.pipeline.name, options.pipeline.table.name
             bearing = {table, *(each.name for each in options.pipeline.needs)}
+            # Or a table would hold later days by the time that its reader resumes.
+            if awaited := sorted(failed_earlier & linked[table]):
+                return Outcome(name, "skipped", f"waits for {', '.join(awaited)}")
             if awaited := sorted(failed & bearing):
                 failed.add(table)
                 return Outcome(name, "skipped", f"waits for {', '.join(awaited)}")
@@ -150,6 +164,8 @@ class Runner:
 
         for options in selection.runs:
             release_signals()
+            if selection.is_backfill and options.pipeline.name == selection.runs[0].pipeline.name:
+                failed_earlier |= failed - statuses.keys()
             outcome = outcome_of(options)
             copies.done_with(table.name for table in options.pipeline.needs)
             yield _of_its_day(outcome, options, selection)
@@ -197,7 +213,7 @@ class Runner:
         warehouse = None
         if pipeline.needs:
             warehouse = warehouse_at(
-                options.source, options.dataset, copies=warehouses.copies, **how
+                options.source, options.dataset, copies=warehouses.copies, before=load.before, **how
             )
             warehouse.holdings(pipeline.needs)
         destination = destination_for(options, options.table_id, **how)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from infra.model import Append, Snapshot
-from job.framework.destinations.records import Stored
+from job.framework.destinations.records import UNDO_DAYS, Record, Stored
 from job.framework.errors import JobError
 from job.framework.options import RunOptions, Selection, is_warehouse
 from job.framework.running.loads import Load, appended_once, plan_load
@@ -128,16 +128,50 @@ class Skipping:
             if not (is_replaced and self._is_still_to_be_read(options)):
                 return _unchanged(done)
             del self._as_of[table.name]
-        load = self._load(options, follows=self._follows(options, stored))
+        as_of = self._to_read(options, self._as_of)
+        load = self._load(options, as_of=as_of, follows=self._follows(options, stored))
         load = appended_once(load, stored, self._selection)
         if load.repeats(stored):
             return _unchanged(load)
-        later = [
-            f"{each.table} was read as it is now, with later runs' changes"
-            for each in _needed(options)
-            if self._has_moved_on(each)
-        ]
-        return replace(load, notes=[*load.notes, *later])
+        return self._on_its_day(load, as_of) if self._is_backfill else load
+
+    @cached_property
+    def _lasting(self) -> set[str]:
+        """The tables in which a day's rows outlast the next day's run, and all that they read."""
+        names = set[str]()
+        for pipeline in (each.pipeline for each in reversed(self._selection.runs)):
+            if pipeline.table.name in names or not isinstance(pipeline.table.write, Snapshot):
+                names |= {each.name for each in [pipeline.table, *pipeline.tables]}
+        return names
+
+    def _to_read(self, options: RunOptions, as_of: Mapping[str, Stored]) -> dict[str, Stored]:
+        """Those that count as the day left them. One that single runs loaded is read as it is."""
+        found = {}
+        for table, place in zip(options.pipeline.needs, _needed(options), strict=True):
+            if then := as_of.get(table.name):
+                at = len(then.records) - 1
+                around = self._warehouses.stored(place).standing[at : at + 2]
+                is_resumed = any(each.backfill_id for each in around)
+                lasts = options.pipeline.table.name in self._lasting
+                if isinstance(table.write, Snapshot) or (is_resumed and lasts):
+                    found[table.name] = then
+        return found
+
+    def _on_its_day(self, load: Load, as_of: Mapping[str, Stored]) -> Load:
+        """Has it read its input tables as an earlier command left them on that day."""
+        options, before, notes = load.options, {}, list(load.notes)
+        for table in options.pipeline.tables:
+            place = _Place(options.source, options.dataset, table.name)
+            now = self._warehouses.stored(place)
+            days = (each.origin.day or "" for each in now.since_refresh)
+            if table.name in as_of and self._has_moved_on(place):
+                before[table.name] = _first_run_since(as_of[table.name], now, options)
+                notes.append(f"{table.name} was read as that day had left it")
+            elif not isinstance(table.write, Snapshot) and max(days, default="") > str(
+                options.date
+            ):
+                notes.append(f"{table.name} was read as it is now, with later runs' changes")
+        return replace(load, before=before, notes=notes)
 
     def _follows(self, options: RunOptions, stored: Stored) -> int:
         """The last run of an earlier day. It may have overwritten this day's rows."""
@@ -155,10 +189,7 @@ class Skipping:
         day_before = as_of.pop(pipeline.table.name, Stored()).records[-1:]
         is_dated = options.inputs or pipeline.takes_run_time
         runs = [*of_the_day, *day_before] if is_dated else stored.since_refresh[::-1]
-        # Only a snapshot is put back for its readers, so they may have read others as they are now.
-        snapshots = {x.name for x in pipeline.needs if isinstance(x.write, Snapshot)}
-        put_back = {name: as_of[name] for name in snapshots & as_of.keys()}
-        for tables in [as_of, put_back] if runs else ():
+        for tables in [as_of, self._to_read(options, as_of)] if runs else ():
             load = self._load(options, as_of=tables, follows=follows)
             for run in (x for x in runs if x.number >= follows and load.was_done_by(x, stored)):
                 as_of[pipeline.table.name] = stored.until(run)
@@ -191,6 +222,25 @@ class Skipping:
             )
             return bool(resumed) or load.repeats(stored)
         return False
+
+
+def _first_run_since(then: Stored, now: Stored, options: RunOptions) -> Record:
+    """Raises JobError unless the table's rows before that run can still be found."""
+    first, *later = (each for each in now.standing if each.number > then.runs)
+    if first.has_expired:
+        why = f"its old rows are kept for {UNDO_DAYS} days"
+    elif now.is_altered or any(each.was_altered for each in [first, *later]):
+        why = "another program has changed it since, or its columns have changed"
+    elif first.rows_before and not all(each.rows_before for each in later):
+        why = "it has been emptied since"
+    else:
+        return first
+    table = first.table_name
+    raise JobError(
+        f"{options.pipeline.name} cannot read {table} as {options.date} had left it: {why}. "
+        f"To read it as it is now, with its later days, leave {table} out of the run. Or build it "
+        "anew: run the first day alone with --full-refresh, and then the range."
+    )
 
 
 def _unchanged(load: Load) -> Outcome:

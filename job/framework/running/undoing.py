@@ -1,7 +1,5 @@
 """A warehouse's past runs, and taking one back."""
 
-import datetime as dt
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -35,8 +33,7 @@ def undo(history: History, run_id: str | None, *, preview: bool) -> Iterator[Fac
     if not every:
         raise JobError(f"{history.name} has no run to undo.")
     wanted = run_id or every[0].run_id
-    # The days of a backfill have its id, with their own at the end.
-    runs = [each for each in every if wanted in (each.run_id, re.sub(r"-\d{8}$", "", each.run_id))]
+    runs = [each for each in every if wanted in (each.run_id, each.backfill_id)]
     if not runs and (own := [each for each in every if each.table_name.lower() == wanted.lower()]):
         raise JobError(f"Give a run's id, not a table. The last of {wanted} is {own[0].run_id}.")
     if not runs:
@@ -70,7 +67,7 @@ def _require_undoable(runs: Sequence[Record], stored: Stored) -> None:
         why = f"run {later[-1].run_id} has written to {first.table_name} since. Undo that first."
     elif _was_altered_since(runs, stored):
         why = f"another program has changed {first.table_name} since, or its columns have changed."
-    elif dt.datetime.now(dt.UTC) - _time(first) > dt.timedelta(UNDO_DAYS):
+    elif first.has_expired:
         why = f"a table's old rows are kept for {UNDO_DAYS} days."
     else:
         return
@@ -81,16 +78,12 @@ def _was_altered_since(runs: Sequence[Record], stored: Stored) -> bool:
     return stored.is_altered or any(each.was_altered for each in runs[:-1])
 
 
-def _time(record: Record) -> dt.datetime:
-    return dt.datetime.fromtimestamp(record.published_at / 1e6, dt.UTC)
-
-
 def _facts(record: Record) -> Facts:
     origin = record.origin
     shown = ("number", "run_id", "action", "inserted", "updated", "deleted", "rows_after")
     return {
         "table": record.table_name,
-        "published_at": _time(record).isoformat(timespec="microseconds"),
+        "published_at": record.time.isoformat(timespec="microseconds"),
         **{name: getattr(record, name) for name in shown},
         **{
             name: getattr(origin, name)

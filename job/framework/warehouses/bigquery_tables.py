@@ -1,7 +1,7 @@
 """Tables in BigQuery: through Spark's connector in a batch, else by the Storage Read API."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
@@ -15,6 +15,7 @@ from job.framework import storage
 from job.framework.destinations.bigquery.jobs import Jobs
 from job.framework.destinations.bigquery.live import columns_of, fetch_table
 from job.framework.destinations.bigquery.statements import every_partition, filtered_column
+from job.framework.destinations.records import Record
 from job.framework.engines.parquet import read_parquet
 from job.framework.errors import JobError
 from job.framework.google_cloud import bigquery_client, bigquery_read_client, google_errors
@@ -29,9 +30,9 @@ _STREAMS = 8
 
 
 class BigQueryTables:
-    def __init__(self, dataset: str, connector: bool) -> None:
+    def __init__(self, dataset: str, connector: bool, before: Mapping[str, Record]) -> None:
         self.name = f"BigQuery dataset {dataset}"
-        self.dataset, self.connector = dataset, connector
+        self.dataset, self.connector, self._before = dataset, connector, before
         self._live: dict[str, Any] = {}
 
     def holdings(self, tables: Sequence[Table]) -> list[str]:
@@ -48,9 +49,11 @@ class BigQueryTables:
     def read(self, spark: SparkSession, columns: Columns, folder: str) -> dict[str, DataFrame]:
         frames = {}
         with google_errors(f"read from {self.name}", needs=_ROLES):
-            moment = self._now()
+            now = self._now()
             for name, wanted in columns.items():
                 live = self._live[name]
+                moment = self._before[name].time if name in self._before else now
+                moment = moment.replace(microsecond=moment.microsecond // 1000 * 1000)
                 stored = [field.name for field in live.schema]
                 selected = [each for each in stored if each in wanted] or stored[:1]
                 if self.connector:
@@ -74,9 +77,8 @@ class BigQueryTables:
         """BigQuery's own. A clock that is behind would miss the rows just published."""
         live = next(iter(self._live.values()))
         jobs = Jobs(bigquery_client(f"{self.dataset}.{live.table_id}"), live, new_run_id())
-        (now,) = jobs.query("now", "SELECT CURRENT_TIMESTAMP()")
-        moment: dt.datetime = now.replace(microsecond=now.microsecond // 1000 * 1000)
-        return moment
+        now: dt.datetime = jobs.query("now", "SELECT CURRENT_TIMESTAMP()")[0]
+        return now
 
 
 def _restriction(live: Any) -> str:

@@ -36,14 +36,16 @@ def warehouse_at(
     connector: bool = False,
     rehearsal: str | None = None,
     copies: Copies | None = None,
+    before: Mapping[str, Record] | None = None,
 ) -> Warehouse:
+    """A table in `before` is read as it was before that run."""
     if dataset:
         from job.framework.warehouses.bigquery_tables import BigQueryTables
 
-        return BigQueryTables(dataset, connector)
+        return BigQueryTables(dataset, connector, before or {})
     from job.framework.warehouses.duckdb_tables import DuckDbTables
 
-    return DuckDbTables(source, rehearsal, copies)
+    return DuckDbTables(source, rehearsal, copies, before or {})
 
 
 def history_at(source: str, dataset: str | None, rehearsal: str | None = None) -> History:

@@ -65,8 +65,7 @@ class BigQueryHistory:
             with staging_table(client, staging_id, write.columns, live):
                 if has_changed and run.rows_before:
                     # A transaction reads the table as it was at its start, which is this time.
-                    began = _EPOCH + dt.timedelta(microseconds=run.published_at)
-                    then = f"AS _old FOR SYSTEM_TIME AS OF TIMESTAMP '{began}'"
+                    then = f"AS _old FOR SYSTEM_TIME AS OF TIMESTAMP '{run.time}'"
                     rows = f"SELECT {write.listed('_old')} {write.stored_rows()}"
                     copy = f"INSERT INTO {dialect.staged} ({write.listed()}) {rows}"
                     jobs.run_once("restore", copy.replace("AS _old", then, 1))
