@@ -218,6 +218,54 @@ def test_a_file_that_gives_no_table_says_why(tmp_path, name, text, said):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "Ann,TBD,TBD\nBo,2026-01-05,12\n",
+        "Ann,TBD,n/a\nBo,2026-01-05,12\n",
+        "Ann,Oslo,TBD\nBo,Rome,red\n",
+        "Ann,Oslo,12\nBo,Rome,14\n",
+        "Ann,12,30\nBo,9,14\n",
+        "Ann,Oslo,1990\nBo,Rome,1984\n",
+        "Ann,late,2.5\nBo,3,1.25\n",
+        "Ann,Oslo,5 Jan 2026\nBo,Rome,6 Jan 2026\n",
+        "Ann,Oslo,red\nBo,Oslo,blue\nCy,Oslo,tan\n",
+    ],
+)
+def test_a_first_row_of_values_is_no_header(tmp_path, text):
+    path = str(write(tmp_path / "a.csv", text))
+    with pytest.raises(JobError, match=r"seems to have no header.*--header"):
+        first_records(path, ReadOptions())
+    assert first_records(path, ReadOptions(header="name,a,b"))["name"][0].as_py() == "Ann"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "team,Done,TBD\nA,1,2\n",
+        "shop,NA,EU\nA,1,2\n",
+        "shop,2024,2025\nA,1,2\n",
+        "shoe,36,38,41\nA,1,2,3\n",
+        "town,0-17,18-64,65+\nA,1,2,3\n",
+        "0,1\n5,7\n",
+        "shop,sold,7\nA,1,2\n",
+        "table,name,type\nusers,id,int\nusers,name,text\nshops,name,text\n",
+        "shop,2026-01-05,2026-01-06\nA,1,2\n",
+    ],
+)
+def test_a_header_may_have_names_that_look_like_values(tmp_path, text):
+    columns = first_records(str(write(tmp_path / "a.csv", text)), ReadOptions())
+    assert list(columns) == text.splitlines()[0].split(",")
+
+
+@pytest.mark.parametrize("names", ["team,TBD", "team,0.25,0.75", "team,7"])
+def test_a_header_that_passes_for_a_record_is_confirmed_by_its_own_names(tmp_path, names):
+    path = str(write(tmp_path / "a.csv", f"{names}\nA{',1.5' * names.count(',')}\n"))
+    with pytest.raises(JobError, match="If that row is the header, give its own names"):
+        first_records(path, ReadOptions())
+    assert first_records(path, ReadOptions(header=names))["team"].to_pylist() == ["A"]
+
+
+@pytest.mark.parametrize(
     ("name", "text"),
     [
         ("a.csv", "user_name,username,team_id\nAnn Lee,ann,1\n"),

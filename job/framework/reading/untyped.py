@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from job.framework.arrow_text import Vector, matches, one_array
 from job.framework.errors import JobError
 from job.framework.reading import dates
 from job.framework.reading.conventions import Conventions
-from job.framework.reading.csv.header import guess_names, is_figure
+from job.framework.reading.csv.header import YEAR, guess_names, is_figure, is_placeholder
 from job.framework.reading.dialect import HeadText, is_parquet, read_head
 from job.framework.reading.json.decoder import JsonForm
 from job.framework.reading.json.files import JsonReader
@@ -24,6 +24,7 @@ from job.framework.reading.names import Source, fold, folder_values, listed, wor
 from job.framework.reading.options import ReadOptions
 from job.framework.reading.parquet import interval_names, open_parquet, refusing_damage
 from job.framework.reading.splits import Split, SplitReader, opened
+from job.framework.reading.values import passes_as
 from job.framework.storage import StoredFile
 from job.framework.storage.search import find_files
 from job.pipeline import Field, Layout
@@ -31,6 +32,7 @@ from job.pipeline import Field, Layout
 _MOST_RECORDS = 100_000
 _MOST_BYTES = 4 << 20
 _MOST_DOCUMENTS = 100
+_COMPARED_WITH_A_NAME = 100
 _KEY_OF_A_PAGE = re.compile(r"(?i)(.*\.)?(data|results?|records|rows|value|hits|features)")
 
 
@@ -68,23 +70,51 @@ def _columns(
         named = [name.strip() for name in names if fold(name)]
         _require_distinct(named, file)
         columns = _read([file], [Field(name, "STRING") for name in named], options)
+        if not options.header and (value := next(_values_among_names(columns), None)):
+            raise _no_header_error(value)
         is_workbook = file.path.lower().endswith(".xlsx")
         return {name: _as_dates(x) if is_workbook else x for name, x in columns.items()}
     return _json_columns(file, later, head, options)
 
 
-def no_header_error(value: str) -> JobError:
+def _values_among_names(columns: Mapping[str, pa.Array]) -> Iterator[str]:
+    """The names that show a file's first row to be a record."""
+    cells = {name: _known_cells(column) for name, column in columns.items()}
+    for name in (x for x in columns if re.search(r"\d\D+\d", x)):
+        values, are_whole = pa.array([name, *cells[name]]), all(map(str.isdigit, cells[name]))
+        if not are_whole and (passes_as(values, "FLOAT") or passes_as(values, "TIMESTAMP")):
+            yield name
+    above_figures = [name for name, own in cells.items() if own and all(map(is_figure, own))]
+    # One word, date or range above plain numbers is enough to show a header.
+    if not all(name.isdecimal() or is_placeholder(name) for name in above_figures):
+        return
+    yield from filter(is_placeholder, columns)
+    # A data dictionary may well list its own columns.
+    yield from (name for name, own in cells.items() if own.count(name) > 1 and not name.islower())
+    numbers = list(filter(str.isdecimal, above_figures))
+    are_years = all(YEAR.fullmatch(x) and not all(map(YEAR.fullmatch, cells[x])) for x in numbers)
+    are_rising = len(numbers) > 2 and numbers == sorted(numbers, key=float)
+    if not (are_years or are_rising or numbers in (["0"], ["0", "1"], ["1", "2"])):
+        yield from numbers
+
+
+def _known_cells(column: pa.Array) -> list[str]:
+    first = column[:_COMPARED_WITH_A_NAME].drop_null().to_pylist()
+    return [cell.strip() for cell in first if not is_placeholder(cell)]
+
+
+def _no_header_error(value: str) -> JobError:
     return JobError(
-        f"The first row holds {value}, so the file seems to have no header. "
-        "Name its columns with --header A,B,C."
+        f"The first row holds {listed([value])}, so the file seems to have no header. Name its "
+        "columns with --header A,B,C. If that row is the header, give its own names there."
     )
 
 
 def _require_distinct(names: Sequence[str], file: StoredFile) -> None:
     counts = Counter(map(words_of, names))
     if alike := [name for name in names if counts[words_of(name)] > 1]:
-        if all(map(is_figure, alike)):
-            raise no_header_error(alike[0])
+        if all(is_figure(name) or is_placeholder(name) for name in alike):
+            raise _no_header_error(alike[0])
         raise JobError(
             f"{file.path}: the columns {listed(alike)} cannot be told apart, since letter case "
             "does not count, and a space is as _ or -. Rename them in the file."

@@ -12,7 +12,6 @@ from infra.model.tables import TypeName
 from job.framework.arrow_text import matches
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.names import fold, words_of
-from job.framework.reading.untyped import no_header_error
 from job.framework.reading.values import clean_text, convert, passes_as, shown_conventions
 from job.framework.schemas import NUMERIC_DIGITS, NUMERIC_SCALE
 from job.pipeline import Field
@@ -52,8 +51,6 @@ def guess_fields(
             members = [member for member, _ in guess_fields(inner, conventions)]
         if not (guess := Guess("RECORD") if members else _guess(name, values, conventions)):
             continue
-        if _is_a_value(header, guess.type):
-            raise no_header_error(header)
         aliases = [header] if fold(header) != fold(name) else []
         member = Field(
             name, guess.type, optional=is_rare, repeated=repeated, aliases=aliases, fields=members
@@ -76,12 +73,6 @@ def legal_names(headers: list[str]) -> list[str]:
             name = f"{name}_{place}"
         names[words_of(name)] = name
     return list(names.values())
-
-
-def _is_a_value(header: str, kind: str) -> bool:
-    """A whole number may well be a name, such as a year."""
-    is_typed = kind in ("DATE", "TIMESTAMP", "NUMERIC", "FLOAT") and re.search(r"\d\D\d", header)
-    return bool(is_typed) and passes_as(pa.array([header]), kind)
 
 
 def _guess(name: str, values: pa.Array, conventions: Conventions) -> Guess | None:

@@ -494,7 +494,8 @@ def test_first_records_of_a_workbook_tell_its_dates_from_its_moments(tmp_path):
 @pytest.mark.parametrize(
     "rows",
     [
-        *(f"Ann,{mark},{mark}\nBo,1,2\n" for mark in ("NA", "NULL", "NaN", "\\N", "-")),
+        *(f"Ann,{mark},{mark}\nBo,1,2\n" for mark in ("NA", "NULL", "NaN", "\\N", "-", "TBD")),
+        "Ann,absent,absent\nBo,1,2\nCy,absent,3\n",
         "Ann,Oslo,NA\nBo,,\nCy,Rome,4\n",
         "Ann,Oslo,x\nBo,,\n",
     ],

@@ -27,9 +27,15 @@ _TITLE = re.compile(
     r"(?i).*:|(report|generated|exported|created|printed|prepared|as of|period)\b.*|from|to|date"
     r"|(title|source|author|account|client|company|currency|department|region|country)( \w{2,4})?"
 )
-_YEAR = re.compile(r"\s*(19|20)\d\d\s*")
+_PLACEHOLDERS = {*MISSING_MARKS, *OTHER_MISSING_MARKS, "tba", "tbc", "tbd", "unknown", "pending"}
+YEAR = re.compile(r"\s*(19|20)\d\d\s*")
 RULE = re.compile(r"[-=+|:,;\s]*(---|===)[-=+|:,;\s]*")
 """A line such as SQL clients and Markdown draw below a header."""
+
+
+def is_placeholder(cell: str) -> bool:
+    """It stands for a value that is not known."""
+    return cell.strip().lower() in _PLACEHOLDERS
 
 
 def is_figure(cell: str) -> bool:
@@ -143,7 +149,7 @@ def guess_names(head: str, source: Source) -> list[str]:
     if levels and any(_names_figures(rows[at + 1], x) for x in rows[levels[2] + 1 :][:1]):
         names, qualified, _ = levels
     else:
-        at += _stands_above_names(rows[at : at + 3])
+        at += _stands_above_names(rows[at:])
         names, qualified = rows[at].cells, _under_groups(rows, at)
     counts = Counter(map(fold, names))
     return [
@@ -215,9 +221,16 @@ def _levels(rows: Sequence[Row], at: int) -> tuple[list[str], list[str], int] | 
 
 def _stands_above_names(rows: Sequence[Row]) -> bool:
     """A title, or groups, above a row that has no figures where the next row has some."""
-    if len(rows) < 3 or any(_figures(rows[1].cells)) or not _names_figures(*rows[1:]):
+    if len(rows) < 3 or any(_figures(rows[1].cells)) or not _names_figures(*rows[1:3]):
         return False
-    first, second, data = rows
+    first, second, data, *later = rows
+    # A word that recurs among the figures below it, as `absent` may, is a value.
+    others = (row.cells for row in later if row.cells not in (first.cells, second.cells))
+    columns = zip(
+        second.cells, data.cells, *(x for x in others if len(x) == len(data.cells)), strict=False
+    )
+    if any(word and is_figure(below[0]) and word in below for word, *below in columns):
+        return False
     names = [[fold(cell) for cell in row.cells if fold(cell)] for row in (first, second)]
     has_groups = any(len(set(x)) < len(x) for x in names) or second.filled > first.filled + 1
     is_full = second.filled >= max(first.filled, data.filled - 1)
@@ -227,9 +240,8 @@ def _stands_above_names(rows: Sequence[Row]) -> bool:
 
 def _names_figures(row: Row, data: Row) -> bool:
     """Whether it has words where the data has figures. A mark such as NA stands for a figure."""
-    cells = filter(None, (cell.strip().lower() for cell in row.cells))
-    marks = (*MISSING_MARKS, *OTHER_MISSING_MARKS)
-    return sum(_figures(data.cells)) > sum(is_figure(x) or x in marks for x in cells)
+    cells = filter(str.strip, row.cells)
+    return sum(_figures(data.cells)) > sum(is_figure(x) or is_placeholder(x) for x in cells)
 
 
 def _figures(cells: Sequence[str]) -> list[bool]:
@@ -305,8 +317,8 @@ def _are_titles(
     is_set_off = all(are_labels) or not all(x.filled for x in between) or len(rows) <= len(between)
     if (figures := [cell for cells in rows for cell in cells if is_figure(cell)]) or typed:
         are_pairs = all(row.filled == 2 and not is_figure(row.cells[0]) for row in alike)
-        years_below = any(_YEAR.fullmatch(cell) for cells in data for cell in cells)
-        are_years = all(map(_YEAR.fullmatch, figures or [""])) and not years_below
+        years_below = any(YEAR.fullmatch(cell) for cells in data for cell in cells)
+        are_years = all(map(YEAR.fullmatch, figures or [""])) and not years_below
         return (are_pairs or alike[0].filled > len(names)) and (is_set_off or are_years)
     # Words alone show as records if they recur below, or if sorting has put the header among them.
     columns = [list(map(fold, each)) for each in zip(*rows, names, *data, strict=False)]

@@ -85,8 +85,7 @@ def flat_stencil(tokens: Tokens, source: Source, extras: Collection[str]) -> Fla
                 return None
     members = {key: None for x in extras for key in spellings.get(x, ())} | members
     quoted = {
-        json.dumps(key, ensure_ascii=False).encode(): member
-        for key, member in members.items()
+        json.dumps(key, ensure_ascii=False).encode(): member for key, member in members.items()
     }
     space = b" " * (KEY_END + b" " in tokens.text.tobytes())
     return FlatStencil(source, quoted, space) if 0 < len(quoted) <= MOST_KEYS else None
