@@ -206,6 +206,43 @@ def test_quotes_escaped_as_spark_does(tmp_path):
     assert read(Layout(fields=[SHOP]), honest).column("shop") == ["C:\\", 'a\\"b']
 
 
+@pytest.mark.parametrize("cell", [r"C:\\a,b", r"a,\\", "a\n" + r"\\b"])
+def test_quoted_backslashes_that_are_all_in_pairs_need_an_option(tmp_path, cell):
+    layout = Layout(fields=[SHOP])
+    write(tmp_path / "1.csv", "n,shop\n1,A\n")
+    write(tmp_path / "2.csv", f'n,shop\n"","{cell}"\n2,\\\\srv\\x\n')
+    with pytest.raises(JobError, match=r"2\.csv: line 2: .* could mean one .*--quote-escape"):
+        read(layout, tmp_path, "--max-rejects=9")
+    for how, value in (("backslash", cell.replace("\\\\", "\\")), ("doubled", cell)):
+        shops = read(layout, tmp_path, f"--quote-escape={how}").column("shop")
+        assert shops == ["A", value, r"\\srv\x"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "shops"),
+    [
+        ([r'"\\srv\share, old"'], [r"\\srv\share, old"]),
+        ([r'"{""path"": ""C:\\a""}"'], [r'{"path": "C:\\a"}']),
+        ([r'"a\\b"', r'"C:\c"'], [r"a\\b", r"C:\c"]),
+        ([r'"a\\b"', '"5"" nail"'], [r"a\\b", '5" nail']),
+        (['"a,"', r"a\\b"], ["a,", r"a\\b"]),
+    ],
+)
+def test_two_backslashes_are_two_in_a_file_that_spark_cannot_have_written(tmp_path, rows, shops):
+    path = write(tmp_path / "s.csv", "n,shop\n" + "".join(f"1,{row}\n" for row in rows))
+    assert read(Layout(fields=[SHOP]), path).column("shop") == shops
+
+
+def test_a_pair_of_backslashes_below_a_head_that_shows_nothing_is_a_bad_record(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 30)
+    path = write(tmp_path / "s.csv", "n,shop\n" + "1,A\n" * 50 + '2,"a\\\\b"\n3,"a\\b"\n')
+    result = read(Layout(fields=[SHOP]), path)
+    assert result.column("shop") == [*"A" * 50, r"a\b"]
+    assert [(line, reason[:14]) for line, *_, reason in result.rejects] == [(52, "could mean one")]
+
+
 def test_folders_give_the_columns_that_a_file_lacks(tmp_path):
     write(tmp_path / "in/shop=%C3%85sa/Day=2025-03-04/a.csv", "sold\n7.5\n")
     write_lines(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from job.framework.arrow_text import holds
 from job.framework.errors import JobError
 from job.framework.reading.csv.syntax import Row, Syntax
 from job.framework.reading.names import AmbiguousName, Source, fold, listed
@@ -56,6 +57,8 @@ class CsvHeader:
     usual_cells: int
     """Rows may all have a separator more at their end than the header, or one fewer."""
     spans_lines: bool
+    may_escape: bool
+    """Nothing shows whether two backslashes within quotes are two, or Spark's way to write one."""
     has_rule: bool
     """Its last line is a rule."""
     may_have_rule: bool
@@ -109,6 +112,8 @@ def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
     usual = Counter([*map(len, below), len(names)]).most_common(1)[0][0]
     usual = len(names) if "".join(names[usual:]).strip() else usual
     spans_lines = '"' in head and any(line.count('"') % 2 for line in head.split("\n"))
+    is_settled = source.options.quote_escape or syntax.backslash
+    may_escape = not (is_settled or ('"' in head and holds(pa.array([head]), syntax.unlike_spark)))
     return layout, CsvHeader(
         syntax,
         names,
@@ -117,6 +122,7 @@ def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
         titles,
         usual,
         spans_lines,
+        may_escape,
         has_rule,
         bool(dashes) and not has_rule,
         below,

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from job.framework.arrow_text import (
     Vector,
     flags,
+    holds,
     matches,
     patched,
     ranges,
@@ -52,8 +53,6 @@ class Quoting:
         self.opens = f'^(?:{cell}{mark})* *"{inner}*$'
         self.stays_open = f'^{inner}*(?:" *{mark}(?:{cell}{mark})* *"{inner}*)?$'
         self.closes = f'^{inner}*" *(?:{mark}{cell})*\n$'
-        # Two backslashes, or one before a quote in a cell that is not quoted.
-        self.other_backslash = rf'\\\\|^(?:{strict}{mark})*[^"{self.syntax.separator}]*\\"'
 
     def join_lines(self, lines: pa.Array, lines_before: int, last: bool) -> tuple[Vector, Vector]:
         """The first line of each finished row and of what follows, and the rows that are odd."""
@@ -101,6 +100,19 @@ class Quoting:
         if len(starts):
             odd[starts] = ~lines_match(slices(text_bytes(lines), edges)[::2], self.regular)
         return starts, ends, odd
+
+    def may_be_escaped(self, rows: pa.Array) -> Vector:
+        """The rows whose quoted text has its backslashes in pairs, where that is in doubt."""
+        if not (self.header.may_escape and holds(rows, r"\\\\")):
+            return np.zeros(len(rows), bool)
+        has_pair = lines_match(rows, rf'{self.syntax.up_to_a_quote}[^"]*\\\\')
+        return np.asarray(has_pair & ~lines_match(rows, self.syntax.unlike_spark))
+
+    def escaped_throughout(self, rows: pa.Array) -> pa.Array:
+        """Spark escapes a backslash only within quotes, and Arrow expects that everywhere."""
+        quoted = f'(?:^|[{self.syntax.separator}])"{self.syntax.quoted_character}*"'
+        doubled = pc.replace_substring_regex(rows.view(pa.binary()), rf"({quoted})|(\\)", r"\1\2\2")
+        return doubled.view(pa.string())
 
     def unpadded(self, rows: pa.Array, odd: Vector) -> tuple[pa.Array, Vector]:
         """Without spaces around quoted cells, and the rows that are odd even so."""

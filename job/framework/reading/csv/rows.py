@@ -31,6 +31,11 @@ from job.framework.terminal import counted
 
 MAX_CELL_CHARACTERS = 1 << 20
 
+_TWO_BACKSLASHES = (
+    r"could mean one backslash by \\, as Spark writes it (--quote-escape backslash), "
+    "or two (--quote-escape doubled)"
+)
+
 
 class CsvReader:
     def __init__(self, source: Source, header: CsvHeader, from_start: bool) -> None:
@@ -89,8 +94,9 @@ class CsvReader:
             rows, odd = self.quoting.unpadded(rows, odd)
         odd |= np.diff(text_offsets(rows)) > MAX_CELL_CHARACTERS
         odd[0] |= lines[0] == self.doubtful_line
-        if self.syntax.backslash and ord("\\") in text_codes(rows):
-            odd |= lines_match(rows, self.quoting.other_backslash)
+        if ord("\\") in text_codes(rows):
+            odd |= self.quoting.may_be_escaped(rows)
+            odd |= self.syntax.backslash and lines_match(rows, self.syntax.unlike_spark)
         firsts = _first_bytes(rows)
         empty = (firsts <= ord('"')) | (firsts == ord(self.syntax.separator))
         if empty.any():
@@ -158,9 +164,9 @@ class CsvReader:
             ragged.append(row.number - 1)
             return "skip"
 
-        if self.syntax.backslash:
-            rows = pc.replace_substring(rows, '\\"', '""')
-        text, wanted = text_bytes(rows), [str(place) for place in self.wanted or [0]]
+        escapes = self.syntax.backslash and ord("\\") in text_codes(rows)
+        text = text_bytes(self.quoting.escaped_throughout(rows) if escapes else rows)
+        wanted = [str(place) for place in self.wanted or [0]]
         names = [str(place) for place in range(self.header.usual_cells)]
         surplus = names[len(self.header.names) :]
         if surplus:  # a row with text there is ragged too
@@ -174,7 +180,9 @@ class CsvReader:
                 use_threads=False, block_size=len(text) + 1, column_names=names
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self.syntax.separator, invalid_row_handler=leave_out
+                delimiter=self.syntax.separator,
+                escape_char=escapes and "\\",
+                invalid_row_handler=leave_out,
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
@@ -197,6 +205,8 @@ class CsvReader:
             return [], f"has a cell over the limit of {MAX_CELL_CHARACTERS:,} characters"
         if not "".join(cells).strip():
             return [], None
+        if "\\\\" in text and self.quoting.may_be_escaped(pa.array([text]))[0]:
+            return [], _TWO_BACKSLASHES
         if line == self.doubtful_line:
             return [], "may be a rule below the header; delete it or, if it is data, use --verbatim"
         if self.later_headers.is_repeat(cells, line):

@@ -29,6 +29,19 @@ class Syntax:
     def quoted_character(self) -> str:
         return r'(?:[^"\\]|\\[\s\S]|"")' if self.backslash else '(?:[^"]|"")'
 
+    @property
+    def up_to_a_quote(self) -> str:
+        """A pattern from the start of some text to any quote that opens a cell."""
+        ends = f"{self.separator}\n"
+        return f'^(?:(?: *"{self.quoted_character}*" *|[^"{ends}][^{ends}]*|)[{ends}])* *"'
+
+    @property
+    def unlike_spark(self) -> str:
+        """A pattern for quoted text with a doubled quote, or a backslash that escapes nothing."""
+        escape = r'\\[\\"]' if self.backslash else r"\\\\"
+        lone = r'\\[^\\"]' if self.backslash else r"\\[^\\]"
+        return rf'{self.up_to_a_quote}(?:[^"\\]|{escape})*(?:""|{lone})'
+
     def split(self, text: str, at: int = 0) -> tuple[list[str], int]:
         """The cells of the row that starts here, and where it ends. None if a quote is amiss."""
         end = text.index("\n", at)
