@@ -171,7 +171,7 @@ def _take_note(plan: InputPlan, file: StoredFile, head: Head) -> None:
     if header and header.titles:
         lines = counted(len(header.titles), "line")
         plan.notes.append(f"{file.path}: skipped {lines} above the header")
-    if header and header.has_rule:
+    if header and header.rule:
         plan.notes.append(f"{file.path}: skipped the rule below the header")
     rejects = [
         f"{file.path}{f':{each.lines[row]}' if each.lines[row] else ''}: {problem.describe()}"

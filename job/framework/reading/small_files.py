@@ -19,7 +19,7 @@ from job.framework.arrow_text import Vector, matches, ranges, slices, text_codes
 from job.framework.errors import JobError
 from job.framework.reading import chunks, values
 from job.framework.reading.conventions import FORMULA, Conventions, Problem
-from job.framework.reading.csv.header import RULE
+from job.framework.reading.csv.header import DRAWN
 from job.framework.reading.dialect import Dialect, Head, has_decimal_comma, sniff
 from job.framework.reading.json.records import ABSENT_BESIDE
 from job.framework.reading.names import Source, fold
@@ -90,7 +90,7 @@ def _as_one(bodies: list[bytes], head: Head, sources: Sequence[Source]) -> Toget
     if header and (b"'" in text or b"\\" in text):
         is_sound &= ~matches(files, rf"""'{FORMULA}|\\[\\"]""")
     if header:
-        is_sound &= ~matches(files, rf"^{RULE.pattern}\n")  # only its own header can tell
+        is_sound &= ~matches(files, rf"^{DRAWN}[-=]{DRAWN}\n")  # only its header can tell a rule
     if header and source.options.header and header.syntax.separator == ",":
         is_sound &= ~matches(files, r"^.*[;\t|]")  # with no header, nothing else shows these
 

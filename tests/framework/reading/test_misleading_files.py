@@ -608,6 +608,32 @@ def test_a_rule_below_the_header_is_skipped_with_a_note(tmp_path, text):
     assert f"{tmp_path}/2.csv: skipped the rule below the header" in result.notes
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,nm\n--,--\nA,x\nB,y\n\n(2 rows affected)\n",
+        "id,n\n--,-\nA,1\nB,2\n",
+        "id,\n--,-\nA,1\nB,2\n",
+        "id,nm\n--,--\nA,x\n\n(1 rows affected)\nid,nm\n--,--\nB,y\n\n(1 rows affected)\n",
+        "id,town\n--,----\nA,x\nid,town\n--,----\nB,y\n",
+    ],
+)
+def test_sqlcmd_underlines_even_the_shortest_names(tmp_path, text):
+    result = shops(tmp_path, text, layout=Layout(fields=[Field("id", "STRING")]))
+    assert (result.column("id"), result.rejects) == (["A", "B"], [])
+
+
+def test_dashes_as_long_as_two_short_names_may_be_a_record_if_no_rows_are_counted(tmp_path):
+    layout = Layout(fields=[Field("id", "STRING")])
+    write(tmp_path / "1.csv", "id,nm\nA,x\n")
+    write(tmp_path / "2.csv", "id,nm\n--,--\nB,y\n")
+    write(tmp_path / "3.csv", "id,nm\n-,-\n")
+    result = read(layout, tmp_path)
+    assert result.column("id") == ["A", "B", "-"]
+    assert [(line, reason[:13]) for line, *_, reason in result.rejects] == [(2, "may be a rule")]
+    assert read(layout, tmp_path, "--verbatim").column("id") == ["A", "--", "B", "-"]
+
+
 def test_a_count_of_rows_is_no_value_of_a_lone_column(tmp_path):
     result = shops(tmp_path, " shop\n------\n A\n(1 row)\n")
     assert (result.column("shop"), [line for line, *_ in result.rejects]) == (["A"], [4])

@@ -30,8 +30,10 @@ _TITLE = re.compile(
 )
 _PLACEHOLDERS = {*MISSING_MARKS, *OTHER_MISSING_MARKS, "tba", "tbc", "tbd", "unknown", "pending"}
 YEAR = re.compile(r"\s*(19|20)\d\d\s*")
-RULE = re.compile(r"[-=+|:,;\s]*(---|===)[-=+|:,;\s]*")
+DRAWN = r"[-=+|:,;\s]*"
+RULE = re.compile(f"{DRAWN}(---|===){DRAWN}")
 """A line such as SQL clients and Markdown draw below a header."""
+ROW_COUNT = re.compile(r"(?m)^(\(\d+ rows?( affected)?\)|\d+ rows? (in set.*|selected\.))$")
 
 
 def is_placeholder(cell: str) -> bool:
@@ -59,8 +61,8 @@ class CsvHeader:
     spans_lines: bool
     may_escape: bool
     """Nothing shows whether two backslashes within quotes are two, or Spark's way to write one."""
-    has_rule: bool
-    """Its last line is a rule."""
+    rule: list[str]
+    """The cells of its last line, if that is a rule."""
     may_have_rule: bool
     """The line below it is a rule, or a record of dashes."""
     first_rows: list[list[str]]
@@ -93,9 +95,9 @@ def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
         raise JobError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
     layout = source.best_layout([*names, *qualified])
     places = _places(layout, names, qualified, rows, source)
-    dashes = [x.cells for x in rows[end + 1 : end + 2] if RULE.fullmatch(",".join(x.cells))]
-    has_rule = any(_is_surely_a_rule(cells, names) for cells in dashes)
-    end += has_rule
+    dashes = next((x.cells for x in rows[end + 1 : end + 2] if _may_be_a_rule(x.cells, names)), [])
+    rule = dashes if dashes and _is_surely_a_rule(dashes, names, head) else []
+    end += bool(rule)
     below = [row.cells for row in rows[end + 1 :] if row.filled and row.cells != names]
     # Groups such as 2025 and 2026 tell the repeated names below them apart.
     has_groups = bool(qualified) and len(set(filter(str.strip, names))) < rows[at].filled
@@ -123,16 +125,26 @@ def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
         usual,
         spans_lines,
         may_escape,
-        has_rule,
-        bool(dashes) and not has_rule,
+        rule,
+        dashes != rule,
         below,
     )
 
 
-def _is_surely_a_rule(cells: list[str], names: list[str]) -> bool:
+def _may_be_a_rule(cells: list[str], names: list[str]) -> bool:
+    return bool(RULE.fullmatch(",".join(cells))) or _underlines(cells, names)
+
+
+def _underlines(cells: list[str], names: list[str]) -> bool:
+    """sqlcmd draws a dash for each letter, however short the name."""
+    return cells == ["-" * (len(name) or 1) for name in names]
+
+
+def _is_surely_a_rule(cells: list[str], names: list[str], head: str) -> bool:
     """A short `---` in each column may as well be a record whose values are unknown."""
     is_framed = len(cells) != len(names) or not (names[0] or names[-1])
-    return is_framed or max(map(len, cells)) > len("---")
+    is_sqlcmds = _underlines(cells, names) and (len(set(cells)) > 1 or ROW_COUNT.search(head))
+    return bool(is_framed or is_sqlcmds) or max(map(len, cells)) > len("---")
 
 
 def guess_names(head: str, source: Source) -> list[str]:

@@ -10,12 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from job.framework.arrow_text import Vector, holds, matches
-from job.framework.reading.csv.header import RULE, CsvHeader, is_figure
+from job.framework.reading.csv.header import DRAWN, ROW_COUNT, RULE, CsvHeader, is_figure
 from job.framework.reading.csv.quotes import MisleadingLine
 from job.framework.reading.names import Source, fold
 from job.framework.reading.records import Records
-
-_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)|\d+ rows? (in set.*|selected\.)")
 
 
 class LaterHeaders:
@@ -36,7 +34,9 @@ class LaterHeaders:
 
     def suspects(self, rows: pa.Array) -> Vector:
         found, mark = np.zeros(len(rows), bool), f"[{self.header.syntax.separator}]"
-        found[-1] = bool(_ROW_COUNT.match(rows[-1].as_py()))
+        found[-1] = bool(ROW_COUNT.match(rows[-1].as_py()))
+        if self.header.rule and not self.verbatim:  # each of several results has its own
+            found |= matches(rows, rf"^{DRAWN}$|^\(\d+ rows?( affected)?\)\n")
         for name in self.watched:
             letters = [rf"\x{{{ord(each):x}}}" for each in name if fold(each)]
             word = letters[: len(re.split("[ _-]|(?<=[a-z])[A-Z]", name.strip())[0]) or 1]
@@ -50,7 +50,8 @@ class LaterHeaders:
         """Raises for another header: as a mere bad record, it would leave its rows misread."""
         if self.verbatim:
             return False
-        if RULE.fullmatch(text := ",".join(cells)) or _ROW_COUNT.fullmatch(text):
+        text = ",".join(cells)
+        if cells == self.header.rule or RULE.fullmatch(text) or ROW_COUNT.fullmatch(text):
             return True  # what a SQL client prints around its rows
         if self.fault:
             return [x.strip() for x in cells if x] == [self.header.names[0].strip()]
