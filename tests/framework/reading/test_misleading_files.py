@@ -109,6 +109,8 @@ def test_a_total_is_a_bad_record_even_by_a_column_that_is_not_read(tmp_path, row
         "shop,sold\nBP,120\nEni,95\nShell,210\nTotal,260\n",
         "shop,sold\nShell,5\nTotal,5\n",
         "shop,sold\nTotal,5\n",
+        "shop,sold\nAll Saints,7\nBow,3\nKew,4\n",
+        "shop,sold\nAll Saints,70\nBow,31\nKew,4\nLee,9\n",
         "shop,sold\n--,--\nA,1\n",
         "shop,sold,note\nBP,20,a\nEni,12,b\nShell,22,c\nTotal,15,\n",
         "shop,sold,lost\nA,12,30\nA,14,41\nA,26,\n",
@@ -370,6 +372,16 @@ def test_a_total_in_one_of_many_files_of_any_format(tmp_path, ending, label):
     assert read(SALES, tmp_path / "in").column("sold") == [3, 4, 9, 14, 3, 4, 9, 15, 3, 4, 9]
 
 
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("label", ["All players", "ALL", None])
+def test_a_total_above_its_rows_in_one_of_many_files(tmp_path, ending, label):
+    for number in range(3):
+        rows = [(label, 34 + number), ("A", 12), ("B", 14), ("C", 9)]
+        saved(tmp_path / f"in/{number}.{ending}", rows)
+    sold = [34, 12, 14, 9, 12, 14, 9, 36, 12, 14, 9]
+    assert read(SALES, tmp_path / "in").column("sold") == sold
+
+
 MANY = [("A", 2)] * 500
 LARGE = {
     "last": ([*MANY, *MANY, ("Total", 2000)], [1000]),
@@ -377,6 +389,8 @@ LARGE = {
     "rows added below it": ([*MANY, ("Total", 1000), *MANY], [500]),
     "blank": ([*MANY, *MANY, (None, 2000)], [1000]),
     "all": ([*MANY, *MANY, ("All shops", 2000)], [1000]),
+    "all, on top": ([("All shops", 2000), *MANY, *MANY], [0]),
+    "a school on top": ([("All Saints", 1900), *MANY, *MANY], []),
     "groups": ([*MANY, ("North Total", 1000), *MANY, ("South Total", 1000)], [500, 1001]),
     "small groups": ([("A", 2), ("B", 5), ("A Total", 7)] * 300, list(range(2, 900, 3))),
     "never a name": ([*MANY, *MANY, ("Subtotal", 4)], [1000]),

@@ -30,11 +30,12 @@ _SMALLEST_GROUP, _LEAST_SHARE = 1.8, 0.6
 
 
 def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | None) -> Vector:
-    """Which of some whole files, of so many rows each, have a label or a last row like a total.
+    """Which of some whole files, of so many rows each, have a label or an end like a total.
 
     Their own `texts` also show a label in a column that is not read.
     """
     owners, lasts = np.repeat(np.arange(len(counts)), counts), (np.cumsum(counts) - 1).clip(0)
+    firsts = np.minimum(np.cumsum(counts) - counts, lasts)
 
     def by_file(values: Vector) -> Vector:
         return np.bincount(owners, values, len(counts))
@@ -47,8 +48,8 @@ def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | Non
             found |= by_file(labelled(column)) > 0
         if texts is None and column.type == pa.string():
             found |= matches(column.take(lasts), FOOTER)
-        if is_blank.any():
-            found |= is_blank & (by_file(blanks(column)) == 1) & (counts >= FEW)
+        if (at_an_end := is_blank | blanks(column.take(firsts))).any():
+            found |= at_an_end & (by_file(blanks(column)) == 1) & (counts >= FEW)
         if is_numeric(column):
             values = np.nan_to_num(figures_of(column))
             times = by_file(values) / np.where(values[lasts], values[lasts], np.inf)
@@ -58,7 +59,9 @@ def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | Non
 
 def suspect_blanks(columns: list[pa.Array]) -> bool:
     """Whether a key's blanks often add up the rows to the next, or the first one all the rest."""
-    keys = [np.flatnonzero(flags(x.is_null())) for x in columns if 0 < x.null_count < len(x)]
+    # A search for marks such as `All players` is made only where a column begins with one.
+    marks = (blanks(x) if blanks(x[:1]).any() else flags(x.is_null()) for x in columns)
+    keys = [np.flatnonzero(each) for each in marks if each.any() and not each.all()]
     figures = [np.nan_to_num(figures_of(x)) for x in columns[:100] if keys and is_numeric(x)]
     for at, values in product(keys[:_MOST_COLUMNS], figures[:_MOST_COLUMNS]):
         own, running = values[at], np.append(0, np.cumsum(np.delete(values, at)))
@@ -72,7 +75,7 @@ def suspect_blanks(columns: list[pa.Array]) -> bool:
 
 
 def suspect_chunk(columns: list[pa.Array], lines: pa.Array | None) -> bool:
-    """Whether a chunk of a larger file has a rare label, heavy blanks, or an odd last row."""
+    """Whether a chunk of a larger file has a rare label, heavy blanks, or an odd end."""
     texts = [each for each in columns if each.type == pa.string()] if lines is None else [lines]
     is_labelled = any(map(_has_a_rare_label, texts))
     return is_labelled or any(map(_stands_out, columns)) or _has_heavy_blanks(columns)
@@ -112,9 +115,10 @@ def _sampled_sizes(column: pa.Array, rows: Vector) -> Vector:
 
 
 def _stands_out(column: pa.Array) -> bool:
-    """The last few values spare most columns a look at the others."""
+    """The first value and the last few spare most columns a look at the others."""
     is_text, last = column.type == pa.string(), column[-1]
-    ends_blank = not last.is_valid or (is_text and re.match(BLANK_MARK, last.as_py()))
+    ends = (column[0], last)
+    ends_blank = any(not x.is_valid or (is_text and re.match(BLANK_MARK, x.as_py())) for x in ends)
     if ends_blank and column.null_count <= 1 and blanks(column).sum() == 1:
         return True
     if is_text and len(codes := text_codes(column)):

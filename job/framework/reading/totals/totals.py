@@ -151,6 +151,8 @@ def _sets_by_label(rows: Rows) -> Iterator[Vector]:
 
 def _sets_by_blank(rows: Rows) -> Iterator[Vector]:
     is_last = from_here_on(rows.in_table) == 1
+    if_lone = np.where(is_last, 1, _LONE_BLANK_WITHIN)
+    if_lone[0] = _MOST_ODDS_ON_TOP
     differs = np.diff(rows.blank_odds > 0, axis=0).any(axis=1)
     # Records may have the same blanks as the total below them.
     yield rows.blank_odds.max(axis=1) * is_last * _LONE_BLANK_WITHIN
@@ -158,8 +160,7 @@ def _sets_by_blank(rows: Rows) -> Iterator[Vector]:
     keys = rows.blank_odds[np.count_nonzero(rows.blank_odds, axis=1).argmax()] > 0
     margins = (rows.blank_odds * keys).max(axis=1)
     for own in (margins, *rows.blank_odds[:, rows.blank_odds.any(axis=0)].T):
-        is_lone = np.count_nonzero(own) == 1 and not own[0]
-        odds = own * (np.where(is_last, 1, _LONE_BLANK_WITHIN) if is_lone else _ONE_OF_SEVERAL)
+        odds = own * (if_lone if np.count_nonzero(own) == 1 else _ONE_OF_SEVERAL)
         yield odds
         # Of two neighbours with the same blanks, one may be a group whose key is really null.
         yield odds * np.append(differs, True)
