@@ -4,6 +4,8 @@ import datetime as dt
 import os
 import random
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,11 +18,13 @@ from pyspark.sql import functions as F
 from infra.model import Append, Check, Merge, Replace, Snapshot
 from job.framework import storage
 from job.framework.cli.selection import ON_THIS_MACHINE, default_warehouse
-from job.framework.destinations import duckdb_changes, duckdb_history
+from job.framework.destinations import duckdb_changes, duckdb_history, lingering
 from job.framework.errors import JobError
 from job.framework.plans.combining import require_row_by_row
 from job.framework.running import loads
+from job.framework.running.pipeline_code import Code
 from job.framework.running.runner import all_unchanged
+from job.framework.storage.local import locked
 from job.framework.summary import Counts
 from job.framework.warehouses import bigquery_tables
 from job.pipeline import POSITION, Input, Pipeline, layout_of
@@ -954,7 +958,7 @@ def test_undo_tells_zero_from_the_last_decimal_below_it(local):
     ],
 )
 def test_nested_values_that_differ_have_different_hashes(tmp_path, kind, values):
-    with duckdb_history.connected(tmp_path / "w.duckdb") as database:
+    with duckdb_history.connected(tmp_path / "w.duckdb") as (database, _):
         database.execute(f"CREATE TABLE t (x {kind})")
         for value in values.split("; "):
             database.execute(f"INSERT INTO t VALUES (({value})::{kind})")
@@ -1037,3 +1041,53 @@ def test_an_incremental_transform_may_not_combine_its_rows(engine, transform, op
             require_row_by_row(pipeline, engine)
     else:
         require_row_by_row(pipeline, engine)
+
+
+def test_short_steps_share_one_opening_of_the_file(local, monkeypatch):
+    local.declare(LOAD, SUM, history(Merge(["day"]), TOTAL))
+    local.put("2026-01-01.csv", "1,1,5")
+    local.run(days=(1,))
+    monkeypatch.setattr(lingering, "_SECONDS", 600)
+    monkeypatch.setattr(duckdb_history, "_attach", attach := Mock(wraps=duckdb_history._attach))
+
+    three_days_of_orders(local, *local.pipelines)
+
+    assert ["READ_ONLY True" in call.args[1] for call in attach.call_args_list] == [True, False]
+    monkeypatch.setattr(duckdb_history, "measure", None)  # no table has to be scanned
+    assert local.run(**THREE_DAYS) == ["unchanged"] * 9
+    assert local.rows("history") == ["1,11", "2,22", "3,33"]
+
+
+def test_another_program_may_write_during_a_long_step_and_is_noticed(local):
+    local.declare(LOAD, SUM)
+    local.put("1.csv", "1,1,5")
+    local.run()
+    local.put("2.csv", "2,1,6")
+    edit = f"import duckdb; duckdb.connect({local.file!r}).execute('UPDATE orders SET amount = 0')"
+    steps = []
+
+    def in_the_second_step():
+        steps.append(None)
+        if steps[1:]:
+            with locked(local.folder):  # waits for as long as the run has the file
+                subprocess.run([sys.executable, "-c", edit], check=True)
+
+    outcomes = local.runner(before_publishing=in_the_second_step).run_all(local.selection())
+
+    assert [each.status for each in outcomes] == ["built"] * 2
+    assert local.rows() == ["1,1,0", "2,1,0"]
+    assert local.history.stored(["orders"])["orders"].is_altered
+
+
+def test_a_transform_that_looks_outside_may_open_the_file_itself(local, monkeypatch):
+    def looked_up(orders):
+        ((total,),) = local.query("SELECT SUM(amount) FROM orders")
+        local.query("CREATE OR REPLACE TABLE own AS SELECT 1")
+        return orders.limit(1).select(F.lit(total).cast("long").alias("amount"))
+
+    local.declare(LOAD, replace(SUM, transform=looked_up))
+    monkeypatch.setattr(loads, "code_of", lambda p: Code("", p.transform and "duckdb"))
+    for number in (1, 2):
+        local.put(f"{number}.csv", f"{number},1,5")
+        local.run()
+    assert (local.rows("total"), local.rows("own")) == (["10"], ["1"])

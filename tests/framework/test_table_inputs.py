@@ -9,6 +9,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from infra.model import Column, Partition, Snapshot, Table
+from job.framework.destinations import lingering
 from job.framework.destinations.choice import destination_for
 from job.framework.destinations.options import WriteOptions
 from job.framework.engines.choice import Engine
@@ -203,6 +204,7 @@ def test_a_copy_serves_later_pipelines_until_its_table_changes(embedded, tmp_pat
     project.put("1.csv", "1,2,3,4,5,6")
     for outcome in project.runner().run_all(project.selection()):
         if outcome.pipeline == "t3":
+            lingering.close()  # as it is during a long step
             project.query("UPDATE wide SET f = 60")
 
     assert [project.rows(f"t{n}") for n in range(6)] == [["1"], ["1"], ["9"], ["6"], ["60"], ["5"]]

@@ -28,7 +28,6 @@ from job.framework.destinations.publication import Publication, action_and_rule
 from job.framework.destinations.records import Origin, Overtaken, Stored
 from job.framework.destinations.rules import REPLACE_ALL, Rule, Write
 from job.framework.signals import hold_signals
-from job.framework.storage.local import locked, work_folder
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,6 @@ class DuckDbFile:
     def require_acceptable(self) -> None:
         if self.path.exists():
             with duckdb_history.reading(self.path) as database:
-                duckdb_history.has_records(database, self.path)
                 duckdb_schema.migration(database, self.table, self.path)
                 if self.is_sample and not self._stored(database).only_samples:
                     refuse_sample(self.options, self.name)
@@ -99,7 +97,7 @@ class DuckDbFile:
         parts = list(staged.parts)
         for index, part in enumerate(parts):
             if storage.is_remote(part):
-                parts[index] = str(work / f"{index}.parquet")
+                parts[index] = str(work / f"{table.name}-{staged.run_id}-{index}.parquet")
                 storage.copy(part, parts[index])
         files = ", ".join(literal(glob.escape(part)) for part in parts)
         database.execute(
@@ -141,42 +139,36 @@ def _transaction(
     path: Path, prepare: Callable[[Database, Path], Publication], *, shows: bool, commits: bool
 ) -> Published:
     """`prepare` makes the tables `_staged` and `_touched`."""
-    # DuckDB refuses a second writer at once; with the lock, runs take turns instead.
-    with writing(str(path)), work_folder(path.parent) as work, locked(path.parent):
-        file = path if path.exists() else work / "new.duckdb"
-        with connected(file) as database:
+    with writing(str(path)), connected(path) as (database, file):
 
-            def rows(sql: str) -> Sequence[Sequence[int]]:
-                return database.execute(sql).fetchall()
+        def rows(sql: str) -> Sequence[Sequence[int]]:
+            return database.execute(sql).fetchall()
 
-            database.execute(f"SET temp_directory = {literal(str(work / 'spill'))}")
-            database.begin()
-            if not duckdb_history.has_records(database, path):
-                database.execute(duckdb_schema.records_definition())
-            # Asked first: a large insert moves the file's time before it is committed.
-            sealed = duckdb_history.sealed_tables(database, path)
-            publication = prepare(database, work)
-            if copies := publication.write.copies():
-                database.execute(f"CREATE TEMP TABLE _saved_copies AS {copies}")
-                write = replace(publication.write, saved_copies="_saved_copies")
-                publication = replace(publication, write=write)
-            (counts,) = rows(f"SELECT {', '.join(publication.counts())} {publication.sources()}")
-            publication.judge(counts, lambda sql: rows(sql)[0])
-            published = publication.published(counts)
-            if shows:
-                published = publication.previewed(counts, rows)
-            if not commits:
-                return published
-            if not (published.updated or published.deleted):
-                # Or each thread's last rows would be compressed again, to join them to the others.
-                database.execute("SET max_vacuum_tasks = 0")
-            duckdb_changes.forget_expired(database)
-            duckdb_changes.apply(database, publication, counts)
-            moment = duckdb_history.seal(database, {*sealed, publication.name})
-            hold_signals(publication.where)
-            database.commit()
-            if file != path:
-                database.execute("CHECKPOINT")  # a new file is renamed without its log
-        duckdb_history.set_time(file, moment)
-        file.rename(path)
+        database.begin()
+        if not file.has_records:
+            database.execute(duckdb_schema.records_definition())
+        assert file.work, "it is open for writing"
+        publication = prepare(database, file.work)
+        if copies := publication.write.copies():
+            database.execute(f"CREATE TEMP TABLE _saved_copies AS {copies}")
+            write = replace(publication.write, saved_copies="_saved_copies")
+            publication = replace(publication, write=write)
+        (counts,) = rows(f"SELECT {', '.join(publication.counts())} {publication.sources()}")
+        publication.judge(counts, lambda sql: rows(sql)[0])
+        published = publication.published(counts)
+        if shows:
+            published = publication.previewed(counts, rows)
+        if not commits:
+            return published
+        # Or each thread's last rows would be compressed again, to join them to the others.
+        only_adds = not (published.updated or published.deleted)
+        database.execute("SET max_vacuum_tasks = 0" if only_adds else "RESET max_vacuum_tasks")
+        duckdb_changes.forget_expired(database)
+        duckdb_changes.apply(database, publication, counts)
+        moment = duckdb_history.seal(database, publication.name)
+        hold_signals(publication.where)
+        database.commit()
+        if file.is_new:
+            database.execute("CHECKPOINT")  # it is renamed without its log
+        file.committed(moment)
         return published

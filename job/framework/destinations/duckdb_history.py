@@ -6,18 +6,19 @@ import os
 import shutil
 import time
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from job.framework.destinations import records
+from job.framework.destinations import lingering, records
 from job.framework.destinations.records import Record, Stored
 from job.framework.errors import JobError
-from job.framework.storage.local import locked
+from job.framework.storage.local import locked, work_folder
 
 if TYPE_CHECKING:
     from job.framework.destinations.base import Published
@@ -29,6 +30,7 @@ SAMPLE_FILE = "sample.duckdb"
 SCHEMA = "_history"
 RECORDS, SEALS = f"{SCHEMA}.runs", f"{SCHEMA}.seals"
 VERSION_COMMENT = "Run records, format version "
+_IS_SEALED = "file_time = getvariable('file_time')"
 _WAIT_FOR_LOCK_SECONDS = 3.0
 _idle: list[Database] = []
 
@@ -47,7 +49,7 @@ class DuckDbHistory:
         if not self.path.exists():
             return {}
         with reading(self.path) as database:
-            return _records(database, self.path, None)
+            return _records(database, None)
 
     def undo(self, table: str, stored: Stored, run_id: str, *, preview: bool) -> Published:
         from job.framework.destinations.duckdb_file import undo
@@ -79,18 +81,43 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+@dataclass
+class OpenFile:
+    path: Path
+    instance: Database
+    work: Path | None
+    """For one that is open for writing, a folder beside it."""
+    is_new: bool
+    """Then it is made in that folder, and gets its name when it is closed."""
+    time: int
+    """The time of modification that stands for what it holds."""
+    has_records: bool
+    has_changed: bool = False
+
+    def committed(self, moment: int) -> None:
+        self.time, self.has_records, self.has_changed = moment, True, True
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[Database]:
-    with locked(path.parent), connected(path, read_only=True) as database:
+    with connected(path, read_only=True) as (database, _):
         yield database
 
 
 @contextmanager
-def connected(path: Path, *, read_only: bool = False) -> Iterator[Database]:
+def connected(path: Path, *, read_only: bool = False) -> Iterator[tuple[Database, OpenFile]]:
     """Leaving the block without a commit rolls everything back."""
+
+    def will_do(file: OpenFile) -> bool:
+        return file.path == path and bool(read_only or file.work)
+
     try:
-        with _attached(path, read_only) as database:
-            yield database
+        with lingering.borrowed(_opened(path, read_only), will_do) as file:
+            with file.instance.cursor() as database:
+                setup = f"USE _file; SET TimeZone = 'UTC'; SET VARIABLE file_time = {file.time}"
+                yield database.execute(setup), file
+            if file.is_new:
+                lingering.close()
     except duckdb.Error as error:
         cause = str(error).partition("\n")[0]
         if "Could not set lock" in cause:
@@ -106,10 +133,10 @@ def connected(path: Path, *, read_only: bool = False) -> Iterator[Database]:
         raise
 
 
-def has_records(database: Database, path: Path) -> bool:
+def _has_records(database: Database, path: Path) -> bool:
     """Raises JobError for records of a newer format."""
     found = database.execute(
-        "SELECT comment FROM duckdb_tables() WHERE database_name = current_database() "
+        "SELECT comment FROM duckdb_tables() WHERE database_name = '_file' "
         f"AND schema_name || '.' || table_name = '{RECORDS}'"
     ).fetchall()
     for (comment,) in found:
@@ -118,8 +145,8 @@ def has_records(database: Database, path: Path) -> bool:
 
 
 def stored_tables(database: Database, path: Path, tables: Sequence[str]) -> dict[str, Stored]:
-    recorded = _records(database, path, [name.lower() for name in tables])
-    sealed = sealed_tables(database, path) if recorded else []
+    recorded = _records(database, [name.lower() for name in tables])
+    sealed = _sealed_tables(database) if recorded else []
     found = {}
     for name in tables:
         own = recorded.get(name.lower(), [])
@@ -180,16 +207,18 @@ def measure(
     return rows + (more_rows or 0), f"{zlib.crc32(repr(columns).encode()):x} {total + (more or 0)}"
 
 
-def seal(database: Database, names: Collection[str]) -> int:
-    """Notes that the tables are as their last records say, for as long as the file has this time.
+def seal(database: Database, name: str) -> int:
+    """Notes that the table is as its last record says, for as long as the file has this time.
 
-    The caller gives the file that time, once it is closed. Any other writer moves it, and only
-    then must a table be scanned to learn whether it was altered.
+    The file gets that time once it is closed. Any other writer moves it, and only then must a table
+    be scanned to learn whether it was altered.
     """
     moment = time.time_ns() // 1000 * 1000
-    database.execute(f"DELETE FROM {SEALS}")
-    rows = ", ".join(f"({literal(name)}, {moment})" for name in names)
-    database.execute(f"INSERT INTO {SEALS} VALUES {rows}")
+    database.execute(
+        f"DELETE FROM {SEALS} WHERE NOT {_IS_SEALED} OR table_name = {literal(name)};"
+        f"UPDATE {SEALS} SET file_time = {moment};"
+        f"INSERT INTO {SEALS} VALUES ({literal(name)}, {moment})"
+    )
     return moment
 
 
@@ -198,10 +227,8 @@ def set_time(path: Path, moment: int) -> None:
         os.utime(path, ns=(moment, moment))
 
 
-def sealed_tables(database: Database, path: Path) -> list[str]:
-    if not path.exists() or _log_of(path).exists():
-        return []
-    sql = f"SELECT table_name FROM {SEALS} WHERE file_time = {path.stat().st_mtime_ns}"
+def _sealed_tables(database: Database) -> list[str]:
+    sql = f"SELECT table_name FROM {SEALS} WHERE {_IS_SEALED}"
     return [name for (name,) in database.execute(sql).fetchall()]
 
 
@@ -209,27 +236,45 @@ def _log_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.wal")
 
 
-def _records(
-    database: Database, path: Path, names: Sequence[str] | None
-) -> Mapping[str, list[Record]]:
-    if not has_records(database, path):
-        return {}
+def _records(database: Database, names: Sequence[str] | None) -> Mapping[str, list[Record]]:
     sql = records.records_query(RECORDS, "epoch_us", names)
-    return records.by_table(database.execute(sql).fetchall())
+    try:
+        return records.by_table(database.execute(sql).fetchall())
+    except duckdb.CatalogException:
+        return {}
+
+
+@contextmanager
+def _opened(path: Path, read_only: bool) -> Iterator[OpenFile]:
+    # DuckDB refuses a second writer at once; with the lock, runs take turns instead.
+    with nullcontext() if read_only else work_folder(path.parent) as work, locked(path.parent):
+        place = work / "new.duckdb" if work and not path.exists() else path
+        with _attached(place, read_only) as instance:
+            if work:
+                instance.execute(f"SET temp_directory = {literal(str(work / 'spill'))}")
+            # Asked first: a large insert moves the file's time before it is committed.
+            moment = 0 if _log_of(place).exists() else place.stat().st_mtime_ns
+            file = OpenFile(
+                path, instance, work, place != path, moment, _has_records(instance, path)
+            )
+            yield file
+        if file.has_changed:
+            set_time(place, file.time)
+            if file.is_new:
+                place.rename(path)
 
 
 @contextmanager
 def _attached(path: Path, read_only: bool) -> Iterator[Database]:
-    """DuckDB takes 30 ms to start and 1 ms to attach a file, so it outlasts each use of one."""
+    """DuckDB takes 30 ms to start, so it outlasts each use of a file."""
     with ExitStack() as unless_reusable:
         instance = unless_reusable.enter_context(_idle.pop() if _idle else _started())
         _attach(instance, f"ATTACH {literal(str(path))} AS _file (READ_ONLY {read_only})")
-        with instance.cursor() as database:
-            yield database.execute("USE _file; SET TimeZone = 'UTC'")
+        yield instance
         # As when a connection is closed, a checkpoint that fails leaves the commit in the log.
         # And once DuckDB has spilled into a folder, it takes no other.
         with suppress(duckdb.Error):
-            instance.execute("DETACH _file; RESET temp_directory; RESET max_vacuum_tasks")
+            instance.execute("DETACH _file; RESET temp_directory")
             unless_reusable.pop_all()
             _idle.append(instance)
 

@@ -94,7 +94,8 @@ def plan_load(
     day = str(options.date) if options.date else None
     is_snapshot = isinstance(pipeline.table.write, Snapshot)
     origin = Origin(pipeline=pipeline.name, code=code.hash, day=day, is_snapshot=is_snapshot)
-    load = Load(options=options, origin=origin, anew=options.writing.full_refresh)
+    varies = bool(code.outside or (pipeline.takes_run_time and not day))
+    load = Load(options=options, origin=origin, anew=options.writing.full_refresh, varies=varies)
     erases_all = load.anew and not is_snapshot
     if erases_all and not options.writing.allow_loss and (by := _other_writers(pipeline, stored)):
         raise JobError(
@@ -123,14 +124,13 @@ def plan_load(
             for each, file in files
         ],
     ]
-    varies = bool(code.outside or (pipeline.takes_run_time and not day))
     origin = replace(
         origin,
         fingerprint=digest(facts) if appends or not varies else None,
         file_count=len(files),
         files=[each for each, _ in files[:_FILES_NAMED]],
     )
-    return replace(load, origin=origin, varies=varies, notes=empty_notes(files))
+    return replace(load, origin=origin, notes=empty_notes(files))
 
 
 def appended_once(load: Load, stored: Stored, selection: Selection) -> Load:
@@ -220,7 +220,8 @@ def _with_new_files(load: Load, stored: Stored, follows: int) -> Load:
         files=[each for each, _ in choice.new] + others[:_FILES_NAMED],
         touched=choice.touched,
     )
-    return Load(
+    return replace(
+        load,
         options=replace(options, inputs={**options.inputs, FIRST_INPUT: choice.paths}),
         origin=origin,
         new_files={FIRST_INPUT: [file for _, file in choice.new]},

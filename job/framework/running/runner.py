@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from infra.model import Merge
 from job.framework import storage
+from job.framework.destinations.lingering import lingering
 from job.framework.destinations.records import Overtaken
 from job.framework.engines.lazy_pandas import hide_pandas_from_arrow
 from job.framework.errors import JobError
@@ -162,13 +163,17 @@ class Runner:
                 unwritten.add(table)
             return outcome
 
-        for options in selection.runs:
-            release_signals()
-            if selection.is_backfill and options.pipeline.name == selection.runs[0].pipeline.name:
-                failed_earlier |= failed - statuses.keys()
-            outcome = outcome_of(options)
-            copies.done_with(table.name for table in options.pipeline.needs)
-            yield _of_its_day(outcome, options, selection)
+        with lingering():
+            for options in selection.runs:
+                release_signals()
+                if (
+                    selection.is_backfill
+                    and options.pipeline.name == selection.runs[0].pipeline.name
+                ):
+                    failed_earlier |= failed - statuses.keys()
+                outcome = outcome_of(options)
+                copies.done_with(table.name for table in options.pipeline.needs)
+                yield _of_its_day(outcome, options, selection)
 
     def run(self, options: RunOptions) -> Summary:
         warehouses = Warehouses([options])
@@ -181,11 +186,13 @@ class Runner:
             load = appended_once(load, stored, Selection([options]))
             return self._build(load, warehouses, self.run_id)
 
-        return _until_not_overtaken(attempt)
+        with lingering():
+            return _until_not_overtaken(attempt)
 
     def _build(self, load: Load, warehouses: Warehouses, run_id: str) -> Summary:
         try:
-            return self._execute(load, run_id, warehouses)
+            with lingering(not load.varies):  # such code may open the file by itself
+                return self._execute(load, run_id, warehouses)
         except JobError as error:
             if load.why_again and "with different values" in str(error):
                 raise JobError(f"{error}\n{load.why_again}") from None
