@@ -603,6 +603,27 @@ def test_a_failed_day_holds_back_the_tables_that_it_reads_but_no_others(local):
     assert local.rows("history") == ["1,11", "2,27", "3,33"]
 
 
+@pytest.mark.parametrize("remedy", ["begin", "undo"])
+@pytest.mark.parametrize("failing", [0, 2])
+def test_a_resumed_backfill_does_not_build_a_day_again_over_later_ones(local, failing, remedy):
+    pipelines = [Pipeline(table=ORDERS), SUM, history(Merge(["day"]), TOTAL)]
+    strict = replace(pipelines[failing].table, checks=[Check("is small", "amount < 30")])
+    at_first = [*pipelines]
+    at_first[failing] = replace(pipelines[failing], table=strict)
+    assert "failed" in three_days_of_orders(local, *at_first)[6:]
+    local.declare(*pipelines)
+    local.code["orders"] = "mended"
+
+    assert local.run(**THREE_DAYS) == ["failed", *["skipped"] * 8]
+
+    reason = local.outcomes[0].reason
+    if remedy == "undo":
+        local.undo(re.search(r"undo run (\S+)", reason)[1])
+    first = int(re.search(r"range at 2026-01-(\d+)", reason)[1]) if remedy == "begin" else 1
+    local.run("{date}.csv", days=range(first, 4))
+    assert local.rows("history") == ["1,11", "2,22", "3,33"]
+
+
 @pytest.mark.parametrize(
     ("event", "why"),
     [

@@ -133,7 +133,32 @@ class Skipping:
         load = appended_once(load, stored, self._selection)
         if load.repeats(stored):
             return _unchanged(load)
-        return self._on_its_day(load, as_of) if self._is_backfill else load
+        if not self._is_backfill:
+            return load
+        self._refuse_to_go_back(options, stored)
+        return self._on_its_day(load, as_of)
+
+    def _refuse_to_go_back(self, options: RunOptions, stored: Stored) -> None:
+        """Only in a backfill that stopped short. One that was finished is being corrected."""
+        table, day, runs = options.pipeline.table, str(options.date), self._selection.runs
+        later = [x for x in stored.since_refresh if x.backfill_id and (x.origin.day or "") > day]
+        if not later or isinstance(table.write, Snapshot):
+            return
+        backfill, end = later[-1].backfill_id, runs[-1].date
+        lasting = [x for x in runs if x.date == end and x.pipeline.table.name in self._lasting]
+        readers = [
+            x.pipeline.name for x in lasting if table.name in [t.name for t in x.pipeline.tables]
+        ]
+        for each in (
+            [options, *(x for x in lasting if x.pipeline.takes_run_time)] if readers else ()
+        ):
+            own = self._warehouses.stored(written_by(each)).since_refresh
+            if own and own[-1].backfill_id == backfill and str(own[-1].origin.day) < str(end):
+                raise JobError(
+                    f"{table.name} would be built again for {day}, over later days that "
+                    f"{readers[0]} would then read. To keep the finished days, begin the range at "
+                    f"{later[-1].origin.day}. To build them all anew, undo run {backfill} first."
+                )
 
     @cached_property
     def _lasting(self) -> set[str]:
