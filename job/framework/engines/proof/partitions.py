@@ -24,7 +24,8 @@ def windowed(source: Relation, stage: Stage, top: Layer, context: Context) -> Re
     """With the stage's calls, and above them `top`."""
     sql, calls = stage.below(source.sql), Layer(stage.calls)
     steady = source.steady if source.steady and source.steady.of == source.sql else None
-    if calls and not (steady or context.outer or _UNSTEADY.search(source.sql)):
+    # A plan with no weight is only looked at, and should show its windows as they were written.
+    if calls and source.weight and not (steady or context.outer or _UNSTEADY.search(source.sql)):
         steady = Steady(source.sql, source.sql)
     if not steady:
         return replace(source, sql=top.over(calls.over(sql)))
