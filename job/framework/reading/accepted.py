@@ -1,7 +1,5 @@
 """One input, read and judged: its accepted records as Parquet, and the account of the others."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """A text file however it is packed, or a split of one, as UTF-8 with one kind of line end."""
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import csv

@@ -4,8 +4,6 @@ With every digit made a 9, a column has few distinct shapes, such as `Oct 99 999
 each shape once, and that tells where the parts stand in all the values that have it.
 """
 
-from __future__ import annotations
-
 import datetime as dt
 import re
 from contextlib import suppress

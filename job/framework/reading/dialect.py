@@ -1,7 +1,5 @@
 """Sniffing how a file is written from its head, and decoding it accordingly."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress

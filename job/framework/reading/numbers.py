@@ -1,7 +1,5 @@
 """The rules for numbers, a column at a time."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter

@@ -18,7 +18,14 @@ from job.framework.errors import JobError
 from job.framework.reading import keys
 from job.framework.reading.dates import TIME_UNITS
 from job.framework.reading.names import Source
-from job.framework.reading.records import Decoding, Records, children, null_mask, struct_of
+from job.framework.reading.records import (
+    Decoding,
+    Records,
+    children,
+    lists_of,
+    null_mask,
+    struct_of,
+)
 from job.framework.terminal import counted
 from job.pipeline import Field, Layout
 
@@ -138,9 +145,8 @@ class ParquetReader:
             return column
         if repeated and "list" in str(kind).partition("<")[0]:
             lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-            offsets = pa.array(np.append(0, np.cumsum(lengths)), pa.int32())
             items = self._plain(member, column.flatten(), False, prefix, absent)
-            return pa.ListArray.from_arrays(offsets, items, mask=null_mask(column))
+            return lists_of(items, lengths, flags(column.is_null()))
         if not repeated and member.fields and pa.types.is_struct(kind):
             inner = Layout(fields=member.fields)
             found = self._declared(inner, children(column), f"{prefix}{member.name}.", absent)

@@ -5,8 +5,6 @@ of bad records, and the hashes of the keys. All are named after the task, so a r
 writes them anew.
 """
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The driver's part in reading: list the files, look at the first, and share out the work."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence

@@ -80,9 +80,9 @@ def within(step: str, problems: Problems) -> Problems:
     return {row: Problem(f"{step}{x.field}", x.value, x.reason) for row, x in problems.items()}
 
 
-def by_list(offsets: Vector, problems: Problems) -> Problems:
+def by_list(lengths: Vector, problems: Problems) -> Problems:
     """From the problems of items to those of their lists."""
-    items = np.array(sorted(problems, reverse=True), int)
+    items, offsets = np.array(sorted(problems, reverse=True), int), np.append(0, lengths.cumsum())
     rows = np.searchsorted(offsets, items, side="right") - 1
     return {
         row: problems[item]._replace(field=f"[{place}]{problems[item].field}")
@@ -114,6 +114,11 @@ def children(records: pa.Array) -> dict[str, pa.Array]:
     return {
         child.name: values for child, values in zip(records.type, records.flatten(), strict=True)
     }
+
+
+def lists_of(items: pa.Array, counts: Vector, null: Vector) -> pa.Array:
+    offsets = np.append(0, counts.cumsum()).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, items, mask=pa.array(null) if null.any() else None)
 
 
 def struct_of(columns: dict[str, pa.Array], length: int, mask: pa.Array | None = None) -> pa.Array:
@@ -190,11 +195,10 @@ class _Rules:
     def _lists(self, member: Field, column: pa.Array) -> tuple[pa.Array, Problems]:
         offsets = column.offsets.to_numpy()
         typed, found = self._single(member, column.values[offsets[0] : offsets[-1]])
-        offsets = offsets - offsets[0]
+        lengths = np.diff(offsets)
         if typed.null_count:
             found = _blank(typed.is_null()) | found
-        lists = pa.ListArray.from_arrays(pa.array(offsets), typed, mask=null_mask(column))
-        return lists, by_list(offsets, found)
+        return lists_of(typed, lengths, flags(column.is_null())), by_list(lengths, found)
 
     def _single(self, member: Field, column: pa.Array) -> tuple[pa.Array, Problems]:
         if not member.fields:

@@ -1,7 +1,5 @@
 """Bad records, placed in their files and saved for the user."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np

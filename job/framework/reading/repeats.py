@@ -7,8 +7,6 @@ no step holds more than a part or a range, however often one key repeats.
 A key is known by two independent 64-bit hashes, and a record's values by one more.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What only the whole of a large file can settle. A pass of its own is made where a sign asks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain

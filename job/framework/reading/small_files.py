@@ -4,8 +4,6 @@ A chunk costs a few milliseconds whatever its size, which 10,000 files would eac
 all read in the first one's dialect, and those that could have another are left to be read alone.
 """
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Reading a task's share of an input, whole files or splits of them, into typed records."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import zlib

@@ -1,7 +1,5 @@
 """A file's first records under the file's own names, for guessing a table from them."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -60,9 +58,11 @@ def _columns(
             with refusing_damage():
                 parquet = open_parquet(stream)
                 batch = next(parquet.iter_batches(_MOST_RECORDS), None)
-            names, intervals = batch.schema.names if batch else [], interval_names(parquet)
-            _require_distinct(names, file)
-            return {name: batch[name] for name in names if name not in intervals}
+            if not batch:
+                return {}
+            _require_distinct(batch.schema.names, file)
+            intervals = interval_names(parquet)
+            return {name: batch[name] for name in batch.schema.names if name not in intervals}
         if (head := read_head(stream, file, Source([], options))) is None:
             return {}
     if not head.is_json:

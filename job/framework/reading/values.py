@@ -3,8 +3,6 @@
 Each rule works on a whole column. Python sees a single value only to word why it is refused.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -262,6 +260,14 @@ def _within_bounds(member: Field, typed: pa.Array) -> pa.Array:
             # `true_count` would crash Dataproc's Arrow.
             typed = only(typed, ~flags(outside)) if pc.any(outside).as_py() else typed
     return typed
+
+
+def first_bytes(text: pa.Array) -> Vector:
+    """Zero for an empty value."""
+    offsets, codes = text_offsets(text), text_codes(text)
+    if not len(codes):
+        return np.zeros(len(text), np.uint8)
+    return np.asarray(codes.take(offsets[:-1] - offsets[0], mode="clip") * (np.diff(offsets) > 0))
 
 
 def _without(text: pa.Array, marks: Iterable[str]) -> pa.Array:

@@ -1,7 +1,5 @@
 """Sniffing a CSV file: its separator and header, found by the names that a layout expects."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Files that were joined end to end repeat their header, or go on under another one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile

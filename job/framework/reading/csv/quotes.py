@@ -1,7 +1,5 @@
 """Which lines of a CSV file make one row, and which rows have a quote amiss."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc

@@ -1,7 +1,5 @@
 """The rows of a CSV file. Arrow reads the regular ones, and Python the few that are odd."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -27,6 +25,7 @@ from job.framework.reading.csv.joined_files import LaterHeaders
 from job.framework.reading.csv.quotes import EndsInsideQuotes, Quoting, lines_match
 from job.framework.reading.names import Source
 from job.framework.reading.records import SHOWN_CHARACTERS, Decoding, Records
+from job.framework.reading.values import first_bytes
 from job.framework.terminal import counted
 
 MAX_CELL_CHARACTERS = 1 << 20
@@ -97,7 +96,7 @@ class CsvReader:
         if ord("\\") in text_codes(rows):
             odd |= self.quoting.may_be_escaped(rows)
             odd |= self.syntax.backslash and lines_match(rows, self.syntax.unlike_spark)
-        firsts = _first_bytes(rows)
+        firsts = first_bytes(rows)
         empty = (firsts <= ord('"')) | (firsts == ord(self.syntax.separator))
         if empty.any():
             empty[empty] = lines_match(pc.filter(rows, empty), self.empty)
@@ -226,15 +225,7 @@ def _some(rows: pa.Array, wanted: Vector) -> pa.Array:
     return rows if wanted.all() else pc.filter(rows, wanted)
 
 
-def _first_bytes(text: pa.Array) -> Vector:
-    """Zero for an empty value."""
-    offsets, codes = text_offsets(text), text_codes(text)
-    if not len(codes):
-        return np.zeros(len(text), np.uint8)
-    return np.asarray(codes.take(offsets[:-1] - offsets[0], mode="clip") * (np.diff(offsets) > 0))
-
-
 def _begin_figures(cells: pa.Array) -> Vector:
     """With a digit, a sign, a bracket or a dollar."""
-    firsts = _first_bytes(cells)
+    firsts = first_bytes(cells)
     return (firsts >= ord("$")) & (firsts <= ord("9"))

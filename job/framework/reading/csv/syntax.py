@@ -1,7 +1,5 @@
 """Splitting CSV text into rows and cells, by a separator and a way to quote."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +19,7 @@ from job.framework.arrow_text import Vector, cut, matches, taken, text_codes, te
 from job.framework.reading.json import values as json_values
 from job.framework.reading.json.tokens import BACKSLASH, LIST, QUOTE, outside_strings
 from job.framework.reading.names import Source
-from job.framework.reading.records import Records
+from job.framework.reading.records import lists_of
 from job.pipeline import Field
 
 KEY_END = b'":'
@@ -30,13 +29,8 @@ MOST_KEYS = 256
 _BYTE_BY_BYTE = 4
 
 
-class Stencil(Protocol):
-    def cut(self, texts: pa.Array, lines: Vector) -> tuple[Records, Vector]:
-        """A record for each text, which is right only where the text fits. Raises MostDiffer."""
-
-
 class MostDiffer(Exception):
-    pass
+    """A stencil fits too few of some records to be of use."""
 
 
 def text_and_keys(texts: pa.Array) -> tuple[Vector, Vector, Vector]:
@@ -56,11 +50,6 @@ def first_keys(keys: Vector, bounds: Vector) -> Vector:
         if (firsts >= bounds[:-1]).all() and (lasts < bounds[1:]).all():
             return np.arange(len(bounds)) * each
     return np.searchsorted(keys, bounds)
-
-
-def lists_of(items: pa.Array, counts: Vector, null: Vector) -> pa.Array:
-    offsets = np.append(0, counts.cumsum()).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, items, mask=pa.array(null))
 
 
 def spread(values: pa.Array, where: Vector) -> pa.Array:

@@ -1,7 +1,5 @@
 """From the texts of JSON records to columns, by a stencil or else by the parser."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,8 +11,8 @@ import pyarrow as pa
 from job.framework.arrow_text import Vector, text_bytes, text_offsets
 from job.framework.errors import JobError
 from job.framework.reading.conventions import Problem
-from job.framework.reading.json.cutter import MOST_KEYS, MostDiffer, Stencil
-from job.framework.reading.json.flat_stencil import flat_stencil
+from job.framework.reading.json.cutter import MOST_KEYS, MostDiffer
+from job.framework.reading.json.flat_stencil import FlatStencil, flat_stencil
 from job.framework.reading.json.forms import form_of, merged
 from job.framework.reading.json.objects import Objects
 from job.framework.reading.json.records import Binding, explain_broken
@@ -30,6 +28,8 @@ _GOOD_FIT = 0.9  # a record that does not fit is cut and then parsed, which soon
 _EXAMPLES = (0.9, 0.8, 1, 0.7, 0.6, 0.5, 0.25, 0)  # quantiles of length
 _TRIED_EVERY = 12  # chunks
 
+Stencil = OrderedStencil | FlatStencil
+"""It cuts a record from each text, and says which texts fit. The others' records are wrong."""
 Batch = tuple[pa.Array, Vector]
 """The texts of some outermost values, each with a line feed at its end, and their first lines."""
 

@@ -1,7 +1,5 @@
 """Finding the records of a JSON file: one a line, in an array, or under a key of a document."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Generator, Iterable, Iterator

@@ -1,7 +1,5 @@
 """Flat JSON records, each with some of the known keys in any order."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

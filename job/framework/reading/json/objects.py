@@ -1,7 +1,5 @@
 """Looking up keys in many JSON objects at once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 

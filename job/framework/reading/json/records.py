@@ -1,7 +1,5 @@
 """From JSON's tokens to columns of text under the declared names."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -18,7 +16,7 @@ from job.framework.reading.json.objects import Objects
 from job.framework.reading.json.tokens import END, LIST, MAX_DEPTH, OBJECT, QUOTE, Tokens, opens
 from job.framework.reading.names import Source, fold, listed
 from job.framework.reading.options import DATE_UNITS
-from job.framework.reading.records import SHOWN_CHARACTERS, by_list, struct_of, within
+from job.framework.reading.records import SHOWN_CHARACTERS, by_list, lists_of, struct_of, within
 from job.framework.reading.values import MOMENT_TYPES, NUMBER_TYPES, convert
 from job.pipeline import Field, Layout
 
@@ -75,12 +73,11 @@ class Binding:
             return self._single(member, at, path)
         is_list = self.tokens.first_bytes.take(at) == LIST
         items, counts = self.tokens.children(at[is_list])
-        offsets = np.zeros(len(at) + 1, np.int32)
-        offsets[1:][is_list] = counts
-        offsets = np.cumsum(offsets, dtype=np.int32)
+        lengths = np.zeros(len(at), int)
+        lengths[is_list] = counts
         values, found = self._single(member, items, path)
-        lists = pa.ListArray.from_arrays(pa.array(offsets), values, mask=_mask(~is_list))
-        return lists, by_list(offsets, found) | self._misfits(at, ~is_list, "is not a list")
+        misfits = self._misfits(at, ~is_list, "is not a list")
+        return lists_of(values, lengths, ~is_list), by_list(lengths, found) | misfits
 
     def _single(self, member: Field, at: Vector, path: str) -> tuple[pa.Array, Problems]:
         first = self.tokens.first_bytes.take(at)
@@ -88,7 +85,9 @@ class Binding:
             columns, found = self.members(member.fields, at, f"{path}.")
             other = first != OBJECT
             misfits = self._misfits(at, other, "is not an object")
-            return struct_of(columns, len(at), _mask(other)), found | misfits
+            return struct_of(
+                columns, len(at), pa.array(other) if other.any() else None
+            ), found | misfits
         text, starts, ends = (
             self.tokens.text,
             self.tokens.starts.take(at),
@@ -243,10 +242,6 @@ def explain_broken(text: str) -> str:
     except RecursionError:
         pass
     return f"is nested deeper than the limit of {MAX_DEPTH} levels"
-
-
-def _mask(rows: Vector) -> pa.Array | None:
-    return pa.array(rows) if rows.any() else None
 
 
 def _resembles(key: str, name: str) -> bool:

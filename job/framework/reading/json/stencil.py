@@ -3,8 +3,6 @@
 It is cut from each record's end to its start, since a value ends where the next key's comma is.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,18 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from job.framework.arrow_text import Vector, in_ranges
-from job.framework.reading.json.cutter import (
-    KEY_END,
-    Cutter,
-    first_keys,
-    lists_of,
-    spread,
-    text_and_keys,
-)
+from job.framework.reading.json.cutter import KEY_END, Cutter, first_keys, spread, text_and_keys
 from job.framework.reading.json.forms import Form, Gap
 from job.framework.reading.json.tokens import OBJECT, opens
 from job.framework.reading.names import Source
-from job.framework.reading.records import Records, struct_of
+from job.framework.reading.records import Records, lists_of, struct_of
 from job.pipeline import Field
 
 Columns = dict[str, pa.Array]

@@ -8,8 +8,6 @@ for each byte, 64 bytes to an operation. What stands before a token, such as `}]
 lead. A file has few distinct leads, but for their keys, and Python reads each of them once.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from functools import lru_cache

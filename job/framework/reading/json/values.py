@@ -1,7 +1,5 @@
 """Many of JSON's single values at once, from their places in the text to a column."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 

@@ -1,7 +1,5 @@
 """What a cell of a report says: a label, a note, a blank or a figure."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The rows that may be totals, by a label or a blank key, and the sums of the rows between them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

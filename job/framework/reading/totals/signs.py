@@ -1,7 +1,5 @@
 """Cheap signs that a file may hold totals. Only such a file is added up, which takes a pass."""
 
-from __future__ import annotations
-
 import re
 from itertools import islice, product
 
@@ -9,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, flags, holds, matches, text_codes, text_offsets
+from job.framework.arrow_text import Vector, flags, holds, matches, text_offsets
 from job.framework.reading.totals.cells import (
     BARE_LABEL,
     BLANK_MARK,
@@ -21,6 +19,7 @@ from job.framework.reading.totals.cells import (
     labelled,
 )
 from job.framework.reading.totals.rows import FEW, FOOTER_ROWS, MOST_LEVELS, SAMPLE_ROWS
+from job.framework.reading.values import first_bytes
 
 _BEGINS_A_TOTAL = np.isin(np.arange(256), list(b"TtSsGg*"))
 _MENTION_OR_FOOTER = f"{MENTION}|{FOOTER}"
@@ -121,10 +120,9 @@ def _stands_out(column: pa.Array) -> bool:
     ends_blank = any(not x.is_valid or (is_text and re.match(BLANK_MARK, x.as_py())) for x in ends)
     if ends_blank and column.null_count <= 1 and blanks(column).sum() == 1:
         return True
-    if is_text and len(codes := text_codes(column)):
-        offsets = text_offsets(column)
-        initials = codes.take(offsets[:-1] - offsets[0], mode="clip")
-        likely = pc.filter(column, _BEGINS_A_TOTAL.take(initials) & (np.diff(offsets) <= 20))
+    if is_text:
+        is_short = np.diff(text_offsets(column)) <= 20
+        likely = pc.filter(column, _BEGINS_A_TOTAL.take(first_bytes(column)) & is_short)
         # RE2 finds a single word several times faster than it follows a pattern.
         return holds(likely, "(?i)tota") and bool(0 < matches(likely, BARE_LABEL).sum() <= FEW)
     if not last.is_valid or not is_numeric(column):

@@ -4,8 +4,6 @@ The look of a row gives odds on its being a total. They are multiplied by the od
 numbers equalling the sums of other rows by chance. Rows that end at evens or better are totals.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
