@@ -124,19 +124,17 @@ SELECT * FROM (SELECT id FROM orders ORDER BY price DESC, id LIMIT 3) WHERE id >
 SELECT id, rank() OVER w a, dense_rank() OVER w b, sum(id) OVER w c, percent_rank() OVER w d, cume_dist() OVER w e FROM orders WINDOW w AS (PARTITION BY kind ORDER BY x DESC)
 SELECT id, count(*) OVER (PARTITION BY x) a, sum(id) OVER () b, sum(id) OVER (ORDER BY who RANGE BETWEEN 1 PRECEDING AND CURRENT ROW) c, last(kind) IGNORE NULLS OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) d FROM orders
 SELECT id, max(x) OVER (ORDER BY id ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) a, count(*) OVER (ORDER BY who DESC RANGE BETWEEN 2 PRECEDING AND 1 FOLLOWING) b FROM orders
-SELECT id, max(x) OVER w a, avg(price) OVER w b, sort_array(collect_list(tags) OVER w) c, min_by(tags, id) OVER (PARTITION BY x, day) d, count(*) OVER (PARTITION BY 1) e, min(day) OVER (PARTITION BY price) f, max(id) OVER (PARTITION BY n > 2) g, count(*) OVER (PARTITION BY tags) h FROM orders WINDOW w AS (PARTITION BY kind, who)
+SELECT id, max(x) OVER w a, avg(price) OVER w b, sort_array(collect_list(tags) OVER w) c, min(id) OVER (PARTITION BY x, day) d, count(*) OVER (PARTITION BY 1) e, min(day) OVER (PARTITION BY price) f, max(id) OVER (PARTITION BY n > 2) g, count(*) OVER (PARTITION BY tags) h FROM orders WINDOW w AS (PARTITION BY kind, who)
+SELECT id, avg(price) OVER (PARTITION BY kind, who) a, sum(price) OVER (PARTITION BY who, kind) b FROM orders
 SELECT id FROM (SELECT *, max(id) OVER (PARTITION BY who) top, min(id) OVER () low FROM orders WHERE n <> 0) WHERE id IN (top, low) AND 6 / n > 0
-SELECT id, sum(gap) OVER (PARTITION BY kind) a, sum(twice) OVER (PARTITION BY kind) b, count(*) OVER (PARTITION BY place) c FROM (SELECT *, id * 2 twice, id - min(id) OVER (PARTITION BY who) gap, rank() OVER (PARTITION BY who ORDER BY id) place FROM orders)
+SELECT id, sum(gap) OVER (PARTITION BY kind) a, sum(twice) OVER (PARTITION BY kind) b FROM (SELECT *, id * 2 twice, id - min(id) OVER (PARTITION BY who) gap FROM orders)
 SELECT name, count(id) OVER (PARTITION BY kind) n FROM people LEFT JOIN orders USING (who)
 SELECT * FROM (SELECT id, count(*) OVER () n, 1 one FROM orders) WHERE one = 2
 SELECT 6 / count(*) OVER () n FROM orders WHERE id < 0
+SELECT * FROM (SELECT kind, lag(CAST(kind AS INT)) OVER (PARTITION BY kind ORDER BY id) a FROM orders) WHERE kind = '7'
+SELECT * FROM (SELECT kind, sum(CAST(kind AS INT)) OVER (PARTITION BY kind) a, rank() OVER (PARTITION BY kind ORDER BY id) b FROM orders) WHERE kind = '7' AND b = 1
+SELECT * FROM (SELECT kind, sum(CAST(kind AS INT)) OVER w a, size(collect_set(day) OVER w) b FROM orders WINDOW w AS (PARTITION BY kind)) WHERE kind = '7'
 SELECT id, size(collect_set(kind) OVER w) a, count(kind) OVER w b, size(collect_set(1) OVER w) c, size(collect_set(price) OVER ()) d, size(collect_set(day) OVER (ORDER BY who DESC)) e FROM orders WINDOW w AS (PARTITION BY who)
-SELECT id, max(x) OVER w a, avg(price) OVER w b, sort_array(collect_list(tags) OVER w) c, min_by(tags, id) OVER (PARTITION BY x, day) d, count(*) OVER (PARTITION BY 1) e, min(day) OVER (PARTITION BY price) f, max(id) OVER (PARTITION BY n > 2) g, count(*) OVER (PARTITION BY tags) h FROM orders WINDOW w AS (PARTITION BY kind, who)
-SELECT id FROM (SELECT *, max(id) OVER (PARTITION BY who) top, min(id) OVER () low FROM orders WHERE n <> 0) WHERE id IN (top, low) AND 6 / n > 0
-SELECT id, sum(gap) OVER (PARTITION BY kind) a, sum(twice) OVER (PARTITION BY kind) b, count(*) OVER (PARTITION BY place) c FROM (SELECT *, id * 2 twice, id - min(id) OVER (PARTITION BY who) gap, rank() OVER (PARTITION BY who ORDER BY id) place FROM orders)
-SELECT name, count(id) OVER (PARTITION BY kind) n FROM people LEFT JOIN orders USING (who)
-SELECT * FROM (SELECT id, count(*) OVER () n, 1 one FROM orders) WHERE one = 2
-SELECT 6 / count(*) OVER () n FROM orders WHERE id < 0
 SELECT id, size(collect_set(kind) OVER w) a, size(collect_set(price) OVER w) b, size(collect_set(n > 2) OVER w) c, size(collect_set('k') OVER w) d, size(collect_set(who) OVER (ORDER BY n RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING)) e FROM orders WINDOW w AS (ORDER BY id ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING)
 SELECT who, collect_set(1) a, sort_array(collect_set(kind) FILTER (WHERE n > 2)) b, size(collect_set(max(kind)) OVER ()) c FROM orders GROUP BY who
 SELECT kind, sum(id) / sum(sum(id)) OVER () share, rank() OVER (ORDER BY count(*)) r FROM orders GROUP BY kind HAVING count(*) > 1

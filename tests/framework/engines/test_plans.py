@@ -191,9 +191,9 @@ def test_rows_are_numbered_without_a_partition_for_each_key(sail_session):
 
 def test_whole_partitions_are_grouped_and_joined_by_their_keys(sail_session):
     def best(rows):
-        rows = rows.withColumn("place", F.expr("rank() OVER (PARTITION BY k ORDER BY v)"))
         rows = rows.withColumn("n", F.expr("count(*) OVER (PARTITION BY k)"))
         rows = rows.withColumn("top", F.expr("max(v) OVER (PARTITION BY k)"))
+        rows = rows.withColumn("place", F.expr("rank() OVER (PARTITION BY k ORDER BY v)"))
         return rows.where("v = top").select("place", "n", "v")
 
     rows = pa.table({"k": [*range(19_999), None] * 3, "v": [1] * 20_000 + [2] * 40_000})
@@ -220,6 +220,28 @@ def test_rows_that_may_differ_at_a_second_reading_are_read_once(sail_session, so
         later = rewritten(sail_session, query(window.format("orders")), [made, made])
     at_once = on_sail(sail_session, query(window.format(f"({source})")), [ORDERS, PEOPLE])
     assert " JOIN " not in later._plan.sql + at_once._plan.sql
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        "max_by({}, v) OVER (PARTITION BY k)",
+        "first({}) OVER (PARTITION BY k)",
+        "lag({}) OVER (PARTITION BY k ORDER BY v)",
+    ],
+)
+def test_picks_in_turn_come_from_one_row(sail_session, pick):
+    def picks(rows):
+        rows = rows.withColumn("a", F.expr(pick.format("n")))
+        rows = rows.withColumn("all", F.expr("count(*) OVER (PARTITION BY k)"))
+        return rows.select("a", "all", F.expr(pick.format("m")).alias("b"))
+
+    ids = range(108_000)
+    rows = pa.table({"k": [*range(9)] * 12_000, "v": [1] * len(ids), "n": ids, "m": ids})
+    ours = on_sail(sail_session, picks, [rows], row_group=9_999)
+    assert " JOIN " not in ours._plan.sql
+    found = sail_answer(ours)[1]
+    assert found["a"].to_pylist() == found["b"].to_pylist()
 
 
 def test_a_window_for_each_of_many_columns_reads_the_rows_only_a_few_times(sail_session):

@@ -22,6 +22,7 @@ from job.framework.engines.proof.relations import (
 )
 from job.framework.engines.proof.syntax import Call, Node, Subquery, joined_by
 from job.framework.engines.proof.values import Value, columns_in
+from job.framework.engines.proof.windows import open_to_filters
 
 _LOOKUPS = ("LEFT SEMI", "LEFT ANTI")
 _MIRRORED = {"LEFT": "RIGHT", "RIGHT": "LEFT", "LEFT SEMI": "RIGHT SEMI", "LEFT ANTI": "RIGHT ANTI"}
@@ -36,9 +37,9 @@ def _kept(source: Relation, condition: Node, scope: Scope) -> Relation:
     tests, (sql,), guards = _conjuncts(
         condition, scope, [source], may_join=is_product or bool(scope.context.outer)
     )
-    sql = f"{_open(sql, source)} WHERE {tests}"
+    sql = f"{open_to_filters(_open(sql, source), guards[len(source.guards) :])} WHERE {tests}"
     if is_product or V.SUBQUERY in tests:
-        sql = without_empty_batches(sql)
+        sql = _without_empty_batches(sql)
     return replace(source, sql=sql, guards=guards)
 
 
@@ -97,7 +98,7 @@ def without_repeats(source: Relation, used: str, computed: Layer) -> Relation:
     return replace(source, sql=disguised(sql, keys, keys), order=(), guards=())
 
 
-def without_empty_batches(sql: str) -> str:
+def _without_empty_batches(sql: str) -> str:
     """A join with no key may give one, on which Sail raises any error whose text is constant."""
     fence = Layer()
     always = fence.always()
@@ -136,7 +137,7 @@ def join(
     else:
         sql = f"SELECT * FROM ({sides[0]}) {how} JOIN ({sides[1]}) ON {tests}"
     if not (on and _has_key(on, scope, left)):
-        sql = without_empty_batches(sql)
+        sql = _without_empty_batches(sql)
     if how in _LOOKUPS:
         columns, joined = list(left.columns), list(left.joined)
     if padded := {"LEFT": [right], "RIGHT": [left], "FULL": [left, right]}.get(how):

@@ -24,22 +24,15 @@ from job.framework.engines.proof.windows import partition_by
 GROUPED = 0.1
 """The share of its weight that a relation is taken to keep once it is grouped."""
 
-ONLY_A_FENCE = " LIMIT (1)"
-"""Sail would move a filter on a constant below a grand total, whose one row then stays.
-
-The brackets tell it from a limit that drops rows.
-"""
-
 
 @dataclass(frozen=True)
-class Steady:
-    """A relation's rows without their windows, which are the same at every reading."""
+class Unjoined:
+    """A relation's rows without the totals that were joined to them, to group them once more."""
 
-    of: str
-    """The relation's SQL. Once that differs, this is out of date."""
-    rows: str
-    joins: int = 0
-    """How many groupings of them the relation has been joined to."""
+    sql: str
+    joined: str
+    """The relation's own SQL. Once that differs, this is out of date."""
+    joins_left: int
 
 
 @dataclass(frozen=True)
@@ -58,7 +51,7 @@ class Relation:
     """Its SQL when it was a bare cross join, which is out of date once `sql` differs."""
     weight: float = 0
     """A guess at its bytes. Sail has none of its own for a run's files."""
-    steady: Steady | None = None
+    unjoined: Unjoined | None = None
 
     @property
     def schema(self) -> T.StructType:

@@ -11,18 +11,15 @@ from job.framework.engines.proof import values as V
 from job.framework.engines.proof.expressions import Context, Layer, Scope, Stage, sort_key
 from job.framework.engines.proof.names import Column
 from job.framework.engines.proof.partitions import windowed
-from job.framework.engines.proof.relations import (
-    GROUPED,
-    ONLY_A_FENCE,
-    Relation,
-    disguised,
-    grouped,
-)
+from job.framework.engines.proof.relations import GROUPED, Relation, disguised, grouped
 from job.framework.engines.proof.rules import match
 from job.framework.engines.proof.syntax import Alias, Call, Cast, Name, Node, Order, Star, name_of
 from job.framework.engines.proof.table import RULES
 from job.framework.engines.proof.values import Unproven, Value, columns_in, comparable
 
+# Sail would move a filter on a constant below a grand total, whose one row then stays.
+# The brackets tell it from a limit that drops rows.
+_ONLY_A_FENCE = " LIMIT (1)"
 _PIVOTED = ("count", "sum", "avg", "mean", "min", "max", "first", "last")
 
 
@@ -75,7 +72,7 @@ def select(
             groups.once.clear()
         sql = grouped(sql, groups, [each.sql for each in named], sets)
         if not named and not context.is_correlated(sql):
-            sql += ONLY_A_FENCE
+            sql += _ONLY_A_FENCE
         sql = f"SELECT * FROM ({sql}) WHERE {' AND '.join(tests)}" if tests else sql
         used = [*tests, *top, windows.calls.over(windows.below("")), *sort_keys]
         used += [each.value.sql for each in columns]

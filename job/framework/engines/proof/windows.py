@@ -15,7 +15,11 @@ _BY_POSITION = ("row_number", "ntile", "lag", "lead")
 _PICKS = {"first": "min_by", "first_value": "min_by", "last": "max_by", "last_value": "max_by"}
 _SO_FAR = ("RANGE", None, 0)
 _KEYS = r"(?:[ce]\d+_(?:, )?)+"
-WHOLE_PARTITION = re.compile(rf" OVER \((?:PARTITION BY {_KEYS} )?\)$")
+TOTAL = re.compile(
+    r"(?P<aggregate>(count|sum|avg|min|max|stddev_\w+|var_\w+)\(\w+\)) "
+    rf"OVER \((PARTITION BY (?P<keys>{_KEYS}) )?\)"
+)
+"""Over a whole partition, and with no regard to the order of its rows."""
 _POSITIONAL = re.compile(
     r"\b(row_number|rank|lag|lead)\((\w*)((?:, \d+)?)\) "
     rf"OVER \(PARTITION BY ({_KEYS}) ORDER BY ([^)]+)\)"
@@ -55,6 +59,21 @@ def partition_by(keys: Sequence[Value]) -> str:
     """Brackets keep a key from `in_buckets` if it cannot be ranked by, or hashed."""
     names = (x.sql if _ranks_rightly(x.type) and x.type != V.NULL else f"({x.sql})" for x in keys)
     return f"PARTITION BY {', '.join(dict.fromkeys(names))} " * bool(keys)
+
+
+def open_to_filters(plan: str, tests: Sequence[str]) -> str:
+    """Keeps a window from `in_buckets` if one of these later tests is of its keys alone.
+
+    That then runs first, as on Spark, and may guard the window's arguments.
+    """
+    tested = list(filter(None, map(V.columns_in, tests)))
+
+    def spelled(found: re.Match[str]) -> str:
+        keys = found[1].split(", ")
+        is_tested = any(each <= set(keys) for each in tested)
+        return f"PARTITION BY ({'), ('.join(keys)}) ORDER" if is_tested else found[0]
+
+    return re.sub(rf"PARTITION BY ({_KEYS}) ORDER", spelled, plan)
 
 
 def in_buckets(plan: str) -> str:
