@@ -4,11 +4,13 @@ import datetime as dt
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Thread
 from unittest.mock import Mock
 
 import pytest
@@ -18,7 +20,7 @@ from pyspark.sql import functions as F
 from infra.model import Append, Check, Merge, Replace, Snapshot
 from job.framework import storage
 from job.framework.cli.selection import ON_THIS_MACHINE, default_warehouse
-from job.framework.destinations import duckdb_changes, duckdb_history, lingering
+from job.framework.destinations import duckdb_changes, duckdb_history, files, lingering
 from job.framework.errors import JobError
 from job.framework.plans.combining import require_row_by_row
 from job.framework.running import loads
@@ -1112,3 +1114,49 @@ def test_a_transform_that_looks_outside_may_open_the_file_itself(local, monkeypa
         local.put(f"{number}.csv", f"{number},1,5")
         local.run()
     assert (local.rows("total"), local.rows("own")) == (["10"], ["1"])
+
+
+def test_ctrl_c_in_a_query_leaves_the_file_whole_without_its_log(local):
+    local.declare(EVENTS)
+    local.put("1.csv", "1,5")
+    local.load()
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.mkfifo(pipe := local.folder / "pipe.csv")
+    endless = f"COPY (FROM range(10_000_000_000_000) WHERE hash(range) = 1) TO '{pipe}'"
+
+    def interrupt_once_it_runs():
+        with pipe.open() as output:
+            signal.raise_signal(signal.SIGINT)
+            output.read()
+
+    Thread(target=interrupt_once_it_runs, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt), duckdb_history.connected(Path(local.file)) as opened:
+        opened[0].execute(f"INSERT INTO events VALUES (2, 6); BEGIN; DELETE FROM events; {endless}")
+    signal.signal(signal.SIGINT, usual)
+
+    assert not Path(f"{local.file}.wal").exists()
+    assert local.rows() == ["1,5", "2,6"]
+
+
+def test_a_new_file_does_not_take_over_the_log_of_a_deleted_one(local):
+    local.declare(EVENTS)
+    local.put("1.csv", "1,5")
+    local.load()
+    local.query("PRAGMA disable_checkpoint_on_shutdown; INSERT INTO events VALUES (2, 6)")  # a kill
+    Path(local.file).unlink()
+
+    local.load()
+
+    assert local.rows() == ["1,5"]
+
+
+def test_a_folder_beside_the_warehouse_does_not_wait_for_the_runs_own_lock(local, monkeypatch):
+    local.declare(LOAD, SUM)
+    local.put("1.csv", "1,1,5")
+    local.run()
+    monkeypatch.setattr(lingering, "_SECONDS", 600)
+    monkeypatch.setattr(files, "locked", partial(locked, wait=False))
+    options = local.selection().runs[-1]
+    writing = replace(options.writing, to=f"{local.folder}/total.parquet")
+
+    assert local.runner().run(replace(options, writing=writing)).rows == 1

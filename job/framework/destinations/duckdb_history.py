@@ -115,7 +115,14 @@ def connected(path: Path, *, read_only: bool = False) -> Iterator[tuple[Database
         with lingering.borrowed(_opened(path, read_only), will_do) as file:
             with file.instance.cursor() as database:
                 setup = f"USE _file; SET TimeZone = 'UTC'; SET VARIABLE file_time = {file.time}"
-                yield database.execute(setup), file
+                try:
+                    yield database.execute(setup), file
+                except BaseException:
+                    # Closed amid a query that Ctrl-C left, a cursor may crash or keep the file.
+                    database.interrupt()
+                    with suppress(duckdb.Error):
+                        database.rollback()
+                    raise
             if file.is_new:
                 lingering.close()
     except duckdb.Error as error:
@@ -261,6 +268,7 @@ def _opened(path: Path, read_only: bool) -> Iterator[OpenFile]:
         if file.has_changed:
             set_time(place, file.time)
             if file.is_new:
+                _log_of(path).unlink(missing_ok=True)  # or a deleted file's rows would come back
                 place.rename(path)
 
 

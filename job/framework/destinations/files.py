@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from infra.model import Column
 from job.framework import storage
+from job.framework.destinations import lingering
 from job.framework.destinations.base import Published, Staged
 from job.framework.destinations.guards import refuse_sample
 from job.framework.destinations.text import Block
@@ -133,6 +134,7 @@ class ParquetFolder:
                 move(part, str(draft / name))
             list(in_order(sync, draft.iterdir(), _SYNCS_AT_ONCE))
             (draft / FOLDER_NOTE).write_bytes(note.to_bytes())
+            lingering.close()  # a warehouse in that folder holds the same lock
             with locked(target.parent):
                 self._require_room()
                 hold_signals(self.name)
