@@ -17,7 +17,7 @@ import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from infra.model import Append, Check, Merge, Replace, Snapshot
+from infra.model import Append, Check, Merge, References, Replace, Snapshot
 from job.framework import storage
 from job.framework.cli.selection import ON_THIS_MACHINE, default_warehouse
 from job.framework.destinations import duckdb_changes, duckdb_history, files, lingering
@@ -804,6 +804,31 @@ def test_a_renamed_and_edited_query_appends_nothing_again(local, days):
     local.put("1.csv", "20")
     local.run(days=days)
     assert local.rows("log") == (["10"] if days[0] else ["10", "20"])
+
+
+def test_a_table_that_only_a_check_reads_appends_nothing_again(local):
+    log = replace(STOCK_LOG.table, checks=[References("amount", ORDERS, "amount")])
+    local.declare(LOAD, STOCK, replace(STOCK_LOG, table=log))
+    local.put("1.csv", "1,1,10")
+    local.run()
+    local.put("2.csv", "2,1,0")
+    del local.pipelines[1]
+
+    assert (local.run(), local.rows("log")) == (["built", "unchanged"], ["10"])
+
+
+@pytest.mark.parametrize("lookups", [[], [Input("rates", layout_of(STOCK.table))]])
+def test_allowing_bad_records_or_touching_a_lookup_appends_nothing_again(local, lookups):
+    log = replace(STOCK_LOG, inputs=[STOCK.table, *lookups], transform=lambda rows, _=None: rows)
+    local.declare(STOCK, log)
+    for local.max_rejects in (0, 1):
+        local.put("1.csv", "10")
+        stock, options = local.selection().runs
+        inputs = {each.name: stock.inputs["input"] for each in lookups}
+        runs = [stock, replace(options, inputs=inputs)]
+        outcomes = list(local.runner().run_all(replace(local.selection(), runs=runs)))
+
+    assert (outcomes[1].status, local.rows("log")) == ("unchanged", ["10"])
 
 
 def test_a_renamed_pipeline_keeps_its_files_when_its_old_name_fills_another_table(local):

@@ -107,19 +107,21 @@ def plan_load(
         return _with_new_files(load, stored, follows)
     files = [file for name, paths in options.inputs.items() for file in listed_files(name, paths)]
     checks = [(x.name, x.warn, getattr(x, "condition", "")) for x in pipeline.table.checks]
-    # Other code would not replace the rows that an append made of these inputs, but double them.
+    versions = {name: tables[name].version for name in tables}
+    reading = replace(options.reading, rejects=None, max_rejects=0)
+    # These would not replace the rows that an append made of the same inputs, but double them.
+    means = [code.hash, machinery_hash(), setup, checks, versions, options.reading.max_rejects]
     appends = isinstance(pipeline.table.write, Append)
     facts = [
-        [] if appends else [code.hash, machinery_hash(), setup, checks],
-        [pipeline.takes_run_time and day],
-        [repr(replace(options.reading, rejects=None)), options.writing.replace_day],
-        [options.uses_sample, options.dataset, {name: tables[name].version for name in tables}],
+        [] if appends else means,
+        [pipeline.takes_run_time and day, files and repr(reading), options.writing.replace_day],
+        [options.uses_sample, options.dataset, {x.name: versions[x.name] for x in pipeline.tables}],
         [
             (
                 each.input,
                 each.name,
                 each.size,
-                storage.crc32c(file) if as_uploaded else each.crc32c or each.version,
+                storage.crc32c(file) if as_uploaded or appends else each.crc32c or each.version,
             )
             for each, file in files
         ],
