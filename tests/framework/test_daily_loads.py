@@ -806,6 +806,19 @@ def test_a_renamed_and_edited_query_appends_nothing_again(local, days):
     assert local.rows("log") == (["10"] if days[0] else ["10", "20"])
 
 
+@pytest.mark.parametrize("hourly", [False, True])
+def test_an_input_that_another_program_changes_back_is_appended(local, hourly):
+    local.declare(STOCK_LOG)
+    local.query("CREATE TABLE stock AS SELECT 0::BIGINT AS amount")
+    day = dt.datetime.now(dt.UTC).date() if hourly else None
+    selection = local.selection()
+    selection = replace(selection, runs=[replace(selection.runs[0], date=day)])
+    for amount in (10, 20, 10, 10):
+        local.query(f"UPDATE stock SET amount = {amount}")
+        list(local.runner().run_all(selection))
+    assert local.rows() == ["10", "10", "20"]
+
+
 def test_a_table_that_only_a_check_reads_appends_nothing_again(local):
     log = replace(STOCK_LOG.table, checks=[References("amount", ORDERS, "amount")])
     local.declare(LOAD, STOCK, replace(STOCK_LOG, table=log))

@@ -145,11 +145,9 @@ def appended_once(load: Load, stored: Stored, selection: Selection) -> Load:
     after_runs = stored.runs if selection.several or origin.day else None
     load = replace(load, anew=anew, after_runs=after_runs)
     of_the_day = [each for each in runs if origin.day and each.origin.day == origin.day]
-    alike = [
-        each
-        for each in (runs if selection.several else of_the_day)
-        if each.origin.fingerprint == origin.fingerprint
-    ]
+    # An input that changes, and then changes back, is new.
+    last = runs if selection.is_backfill else of_the_day[-1:] + runs[-1:] * selection.several
+    alike = [each for each in last if each.origin.fingerprint == origin.fingerprint]
     appended = [each for each in of_the_day if each.inserted and not each.only_samples]
     # Another program may have deleted that day's rows, or any others.
     is_in_doubt = appended and (
@@ -161,8 +159,9 @@ def appended_once(load: Load, stored: Stored, selection: Selection) -> Load:
     if appended and not is_insisted_on and (alike or not _is_a_later_turn(options, selection)):
         raise JobError(
             f"{origin.pipeline} has appended {origin.day} already, and would add that day's rows "
-            f"again. Undo run {appended[-1].run_id} first, or declare Replace(by=[...]) with the "
-            "day's column. To append all the same, run it alone for that day with --allow-loss."
+            f"again. Undo run {appended[-1].run_id} and any after it, or declare Replace(by=[...]) "
+            "with the day's column. To append all the same, run it alone for that day with "
+            f"--allow-loss.{' Or begin the range later.' * selection.is_backfill}"
         )
     return load
 
