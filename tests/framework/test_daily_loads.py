@@ -578,6 +578,24 @@ def test_a_resumed_day_reads_any_table_as_it_was_on_that_day(local, rule, sums, 
     assert local.run(**THREE_DAYS) == ["unchanged"] * 9
 
 
+@pytest.mark.parametrize("at_first", [(1, 2), (1, 2, 3)])
+@pytest.mark.parametrize("rule", [Merge(["amount"]), Append()])
+def test_a_snapshot_is_not_put_back_for_a_table_that_has_had_its_day(local, rule, at_first):
+    seen = Pipeline(
+        table=table("seen", rule, "amount!"), inputs=[STOCK.table], transform=lambda x: x
+    )
+    local.declare(STOCK, seen)
+    for day in (1, 2, 3):
+        local.put(f"2026-01-0{day}.csv", f"{day}0")
+    local.run("{date}.csv", days=at_first)
+    local.declare(STOCK, seen, history(Append(), seen.table))
+
+    local.run(**THREE_DAYS)
+
+    assert local.rows("history") == ["1,10", "2,10", "2,20", "3,10", "3,20", "3,30"]
+    assert (local.rows(), local.rows("seen")) == (["30"], ["10", "20", "30"])
+
+
 def test_a_resumed_day_finds_as_many_equal_rows_as_there_were(local):
     lines = Pipeline(table=table("lines", Replace(["id"]), "id!", "amount"))
     local.declare(lines)

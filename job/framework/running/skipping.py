@@ -227,16 +227,18 @@ class Skipping:
         return bool(then and then.version != self._warehouses.stored(place).version)
 
     def _is_still_to_be_read(self, options: RunOptions) -> bool:
-        """Whether a table that depends on this one has yet to be built for the day."""
-        as_of, dependents, to_build = dict(self._as_of), {options.pipeline.table.name}, set[str]()
+        """Whether a table that reads it, or a snapshot of it, has yet to be built for the day."""
+        as_of, snapshots, to_build = dict(self._as_of), {options.pipeline.table.name}, set[str]()
         day = [each for each in self._selection.runs if each.date == options.date]
         for each in day[day.index(options) + 1 :]:
             name, needs = each.pipeline.table.name, {table.name for table in each.pipeline.needs}
-            if needs & dependents:
-                dependents.add(name)
             if needs & to_build or not self._is_done(each, as_of):
+                if needs & snapshots:
+                    return True
                 to_build.add(name)
-        return bool(dependents & to_build)
+            elif needs & snapshots and isinstance(each.pipeline.table.write, Snapshot):
+                snapshots.add(name)
+        return False
 
     def _is_done(self, options: RunOptions, as_of: dict[str, Stored]) -> bool:
         stored = self._warehouses.stored(written_by(options))
