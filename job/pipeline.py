@@ -275,10 +275,10 @@ class Pipeline:
     def options(self) -> list[Input | Flag]:
         return [*self.files, *self.flags]
 
-    def output(self, frames: Sequence[DataFrame], run_time: Column) -> DataFrame:
+    def output(self, frames: Sequence[DataFrame], run_time: Column | str) -> DataFrame:
         return self.transform(*frames, **self._clock(run_time)) if self.transform else frames[0]
 
-    def _clock(self, run_time: Column | None) -> dict[str, Column | None]:
+    def _clock(self, run_time: object) -> dict[str, object]:
         return {"run_time": run_time} if self.takes_run_time else {}
 
 

@@ -6,6 +6,7 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
 from infra.model import Table
@@ -39,6 +40,21 @@ class Query:
         return f"{self.file}:{lines[0]}" if lines else self.file
 
 
+class TimedQuery(Query):
+    """One that names `:run_time`, which it is given as SQL."""
+
+    def __call__(self, *frames: DataFrame, run_time: str = "") -> DataFrame:
+        return Query(self.file, run_time.join(_around_run_time(self.text)), self.tables)(*frames)
+
+
+def _around_run_time(text: str) -> list[str]:
+    """Spark's own parameters take only a literal."""
+    pairs = pairwise(tokens_of(text))
+    cuts = [(a.start, b.start + len(b.text)) for a, b in pairs if a.word + b.word == ":RUN_TIME"]
+    edges = [0, *chain(*cuts), len(text)]
+    return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+
+
 def sql_pipeline(name: str, file: str, text: str, declared: Sequence[Table]) -> Pipeline:
     table = next((table for table in declared if table.name == name), None)
     if table is None:
@@ -65,4 +81,5 @@ def parse_query(file: str, text: str, declared: Sequence[Table]) -> Query:
             )
     if not lines:
         raise UsageError(f"{file} reads no table of infra/tables.py.")
-    return Query(file, text, [by_name[name] for name in sorted(lines)])
+    kind = TimedQuery if _around_run_time(text)[1:] else Query
+    return kind(file, text, [by_name[name] for name in sorted(lines)])

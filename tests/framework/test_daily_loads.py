@@ -26,6 +26,7 @@ from job.framework.plans.combining import require_row_by_row
 from job.framework.running import loads
 from job.framework.running.pipeline_code import Code
 from job.framework.running.runner import all_unchanged
+from job.framework.sql_file import sql_pipeline
 from job.framework.storage.local import locked
 from job.framework.summary import Counts
 from job.framework.warehouses import bigquery_tables
@@ -765,6 +766,22 @@ def alone(project, date, **writing):
     """The rows that the last pipeline adds when it is named alone."""
     options = replace(project.selection(**writing).runs[-1], date=date)
     return project.runner().run(options).inserted
+
+
+def test_a_query_is_given_each_day_of_a_backfill(tmp_path, monkeypatch, engine):
+    days = table("days", Merge(["day"]), "day! DATE", "amount", "word STRING")
+    text = """SELECT date(:run_time) AS day, sum(amount) * day(:RUN_TIME) AS amount,
+        ':run_time' AS word FROM stock WHERE :run_time > '2026-01-01' GROUP BY date(:run_time)"""
+    project = Project(tmp_path, monkeypatch, engine)
+    project.declare(STOCK, sql_pipeline("days", "days.sql", text, [days, STOCK.table]))
+    project.put("1.csv", "10")
+    project.run(days=(1, 2, 3))
+    assert project.rows("days") == ["2026-01-02,20,:run_time", "2026-01-03,30,:run_time"]
+
+
+def test_a_query_takes_the_run_time_only_if_it_names_it():
+    text = "SELECT ':run_time' AS run_time FROM stock -- :run_time"
+    assert not sql_pipeline("stock", "stock.sql", text, [STOCK.table]).takes_run_time
 
 
 STOCK_LOG = replace(STOCK_SUM, table=table("log", Append(), "amount"))

@@ -47,7 +47,7 @@ def _plan(pipeline: Pipeline, layout: Layout, spark: SparkSession) -> str:
     frames = [shaped(layout, marked_frame(spark, layout.fields, "", where=is_kept))]
     for other in map(usual_layout, pipeline.arguments[1:]):
         frames.append(shaped(other, marked_frame(spark, other.fields, "other.")))
-    return plan_text(transformed(pipeline, frames, F.current_timestamp()))
+    return plan_text(transformed(pipeline, frames, "current_timestamp()"))
 
 
 def _combinations(plan: str) -> Iterator[str]:

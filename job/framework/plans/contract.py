@@ -44,7 +44,7 @@ def empty_outputs(pipeline: Pipeline, spark: SparkSession) -> Iterator[DataFrame
     ]
     for layouts in [usual, *others]:
         frames = [no_records(spark, layout) for layout in layouts]
-        yield transformed(pipeline, frames, F.lit(None).cast("timestamp"))
+        yield transformed(pipeline, frames, "CAST(NULL AS TIMESTAMP)")
 
 
 def usual_layout(argument: Input | Table) -> Layout:

@@ -7,7 +7,8 @@ from typing import Any
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from job.framework.engines.common import PROVEN_ONLY, NeedsSpark, is_embedded
 from job.framework.engines.failures import first_cause
@@ -20,6 +21,7 @@ from job.framework.project import (
     user_file,
     user_place,
 )
+from job.framework.sql_file import Query
 from job.pipeline import Pipeline
 
 Transform = Callable[[Mapping[str, DataFrame]], DataFrame]
@@ -28,8 +30,10 @@ Transform = Callable[[Mapping[str, DataFrame]], DataFrame]
 _ENGINE_ERRORS = (PySparkException, Py4JError, NotImplementedError)
 
 
-def transformed(pipeline: Pipeline, frames: Sequence[DataFrame], run_time: Column) -> DataFrame:
-    return proven(pipeline.name, lambda *inputs: pipeline.output(inputs, run_time), frames)
+def transformed(pipeline: Pipeline, frames: Sequence[DataFrame], run_time: str) -> DataFrame:
+    """`run_time` is SQL."""
+    given = run_time if isinstance(pipeline.transform, Query) else F.expr(run_time)
+    return proven(pipeline.name, lambda *inputs: pipeline.output(inputs, given), frames)
 
 
 def proven(name: str, build: Callable[..., DataFrame], frames: Sequence[DataFrame]) -> DataFrame:

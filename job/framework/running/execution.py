@@ -171,7 +171,7 @@ class _Run:
 
         run_time = dt.datetime.combine(day, dt.time(), dt.UTC) if day else self.now
         frames = [argument(each) for each in pipeline.arguments]
-        output = transformed(pipeline, frames, F.lit(run_time.isoformat()).cast("timestamp"))
+        output = transformed(pipeline, frames, f"CAST('{run_time.isoformat()}' AS TIMESTAMP)")
         require_fit(pipeline, bigquery_columns(output.schema))
         return output
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from infra.model import References
 from job.framework.plans.contract import shaped, usual_layout
@@ -38,4 +37,4 @@ def _used_by_the_transform(spark: SparkSession, pipeline: Pipeline) -> set[str]:
         shaped(layout, marked_frame(spark, layout.fields, f"{name}."))
         for name, layout in layouts.items()
     ]
-    return marks_in(transformed(pipeline, frames, F.current_timestamp()))
+    return marks_in(transformed(pipeline, frames, "current_timestamp()"))
