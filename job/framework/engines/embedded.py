@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from job.framework.engines.common import SQL_SEMANTICS
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 """While this variable is set, PySpark's functions build Connect expressions."""
+
+_SECONDS_TO_CLOSE = 2
 
 
 @contextmanager
@@ -59,8 +62,7 @@ def _session(verbose: bool) -> Iterator[SparkSession]:
         host, port = server.listening_address
         spark = ConnectSession.builder.remote(f"sc://{host}:{port}").create()
         _drop_needless_work(spark.client)
-        # The client's last requests would retry for minutes once the server has gone.
-        with closing(spark.client):
+        with _closing(spark.client):
             for name, value in SQL_SEMANTICS.items():
                 spark.conf.set(name, value)
             yield spark
@@ -69,6 +71,18 @@ def _session(verbose: bool) -> Iterator[SparkSession]:
         ConnectSession._active_session.session, ConnectSession._default_session = active, default
         if outer_mode is None:
             os.environ.pop(CONNECT_MODE, None)
+
+
+@contextmanager
+def _closing(client: Any) -> Iterator[None]:
+    """Its last requests would retry for minutes once the server has gone."""
+    try:
+        yield
+    finally:
+        # gRPC waits forever for a call that Ctrl-C has left half begun.
+        closer = threading.Thread(target=client.close, daemon=True)
+        closer.start()
+        closer.join(_SECONDS_TO_CLOSE)
 
 
 def _drop_needless_work(client: Any) -> None:

@@ -295,6 +295,23 @@ with embedded_session() as spark:
     assert done.stdout.splitlines() == ["2 set()", "None a 1"], done.stderr
 
 
+def test_ctrl_c_within_a_half_begun_request_ends_the_engine(tmp_path):
+    script = """
+import os
+from unittest import mock
+from job.framework.engines.embedded import embedded_session
+
+try:
+    with embedded_session() as spark:
+        with mock.patch("grpc._channel._run_channel_spin_thread", side_effect=KeyboardInterrupt):
+            spark.range(3).collect()
+except KeyboardInterrupt:
+    os._exit(130)
+"""
+    write(tmp_path / "interrupted.py", script)
+    assert command(tmp_path, "interrupted").returncode == 130
+
+
 def test_the_jvm_starts_without_the_fork_handlers_that_abort_beside_sail():
     """Python runs those of libraries such as gRPC whenever it runs its own."""
     forks = []
