@@ -10,7 +10,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import IO, Any, BinaryIO, cast
 
@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from job.framework.arrow_text import Vector, as_one_value
 from job.framework.errors import JobError
+from job.framework.reading.merged_cells import filled_down, merges_in
 from job.framework.reading.names import listed
 from job.framework.reading.options import ReadOptions
 
@@ -208,7 +209,10 @@ def _sheet_as_csv(
             raise JobError(
                 "its formulas have no saved values. Open it in a spreadsheet, and save it."
             )
-        rows, width = chain.from_iterable(sheet.values for sheet in chosen), 0
+        rows: Iterator[Sequence[object]] = chain.from_iterable(sheet.values for sheet in chosen)
+        if merges := paths and merges_in(archive.open(paths[0])):
+            rows = filled_down(rows, merges, options)
+        width = 0
         while batch := list(islice(rows, _SHEET_ROWS)):
             text, width = io.StringIO(), width or max(map(len, batch))
             csv.writer(text).writerows(

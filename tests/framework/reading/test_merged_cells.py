@@ -1,0 +1,71 @@
+import datetime as dt
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from job.framework.errors import JobError
+from job.framework.reading import merged_cells
+from job.pipeline import Field, Layout
+from tests.framework.reading.reader import read
+
+ORDERS = Layout(fields=[Field("shop", "STRING"), Field("sku", "STRING"), Field("paid", "NUMERIC")])
+
+
+def sheet(tmp_path, rows, *ranges):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for each in ranges:
+        book.active.merge_cells(each)
+    book.save(path := tmp_path / "merged.xlsx")
+    return path
+
+
+def rows_of(result):
+    assert result.rejects == []
+    return [tuple(record.values()) for record in result.records]
+
+
+@pytest.mark.parametrize("block_bytes", [7, 1 << 20])
+@pytest.mark.parametrize(
+    ("kind", "first", "second"),
+    [("STRING", "a", "b"), ("INTEGER", 2024, 2025), ("DATE", dt.date(2025, 1, 2), dt.date.max)],
+)
+def test_each_row_has_the_levels_of_pandas_index(
+    tmp_path, monkeypatch, block_bytes, kind, first, second
+):
+    monkeypatch.setattr(merged_cells, "_BLOCK_BYTES", block_bytes)
+    rows = [(first, 1, "x", 5), (first, 1, "y", 17), (first, 2, "x", 3)]
+    rows += [(second, 2, "x", 41), (second, 2, "y", 8)]
+    kinds = {"era": kind, "month": "INTEGER", "sku": "STRING", "sold": "INTEGER"}
+    frame = pd.DataFrame(rows, columns=list(kinds)).set_index(["era", "month", "sku"])
+    frame.to_excel(path := tmp_path / "grouped.xlsx")
+    assert rows_of(read(Layout(fields=[Field(*x) for x in kinds.items()]), path)) == rows
+
+
+def test_a_blank_below_a_merged_range_stays_null(tmp_path):
+    rows = [[], ["sku", "paid", "shop"], ["x", 5, "Bo"], ["y", 17], ["z", 3]]
+    found = rows_of(read(ORDERS, sheet(tmp_path, rows, "C3:C4")))
+    assert found == [("Bo", "x", 5), ("Bo", "y", 17), (None, "z", 3)]
+
+
+@pytest.mark.parametrize("paid", [120, 120.0, "$120.00"])
+def test_a_merged_amount_is_never_multiplied(tmp_path, paid):
+    rows = [["shop", "paid", "sku"], ["Bo", paid, "x"], [None, None, "y"]]
+    path = sheet(tmp_path, rows, "A2:A3", "B2:B3")
+    with pytest.raises(JobError, match=r"row 3 shares the number \$?120.*--verbatim"):
+        read(ORDERS, path)
+    assert rows_of(read(ORDERS, path, "--verbatim")) == [("Bo", "x", 120), ("Bo", "y", None)]
+
+
+def test_a_record_that_is_two_rows_tall_counts_once(tmp_path):
+    rows = [["shop", "sku", "paid"], ["Bo", "x", 5], [], ["Al", "y", 17]]
+    path = sheet(tmp_path, rows, "A2:A3", "B2:B3", "C2:C3")
+    assert rows_of(read(ORDERS, path)) == [("Bo", "x", 5), ("Al", "y", 17)]
+
+
+def test_a_name_may_be_merged_over_two_header_rows(tmp_path):
+    rows = [["shop", "sku", "Money"], [None, None, "paid", "due"], ["Bo", "x", 5, 9]]
+    path = sheet(tmp_path, rows, "A1:A2", "B1:B2", "C1:D1")
+    assert rows_of(read(ORDERS, path)) == [("Bo", "x", 5)]
