@@ -44,6 +44,7 @@ _BLANK = r'(?im)(^|[,;\t|])[ "]*([-*]*|null|na|\\N|\(?all.*)[ "]*[,;\t|]|[,;\t|]
 _COLUMNS_ADDED = 100
 _QUOTATION = r"'[=+\-@][\w .]*'(\s|$)"
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
+_LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$", re.IGNORECASE)
 _CSV_NAME = re.compile(r"\.(csv|tsv|tab|xlsx)(\.\w+)?$", re.IGNORECASE)
 
 
@@ -133,6 +134,8 @@ class HeadText(NamedTuple):
     is_plain: bool
     is_json: bool
     is_lines: bool
+    is_named_lines: bool
+    """Its name says JSON Lines, so a lone line is read as one of many would be."""
 
 
 def blocks_of(file: BinaryIO, source: Source) -> Iterator[bytes]:
@@ -229,7 +232,9 @@ def read_head(file: BinaryIO, stored: StoredFile, source: Source) -> HeadText | 
     if is_lines or not is_json:
         text = text.removesuffix(b"\n") + b"\n" if complete else text[: text.rfind(b"\n") + 1]
         chunks.require_utf8(text)
-    return HeadText(text, complete, is_plain, is_json, is_lines)
+    return HeadText(
+        text, complete, is_plain, is_json, is_lines, bool(_LINES_NAME.search(stored.path))
+    )
 
 
 def has_decimal_comma(blocks: Iterable[bytes], columns: Iterable[ReadColumns]) -> bool:
@@ -273,7 +278,9 @@ def _json_head(start: HeadText, source: Source) -> Head:
     for number, batch in enumerate(batches if start.complete else batches[:1]):
         tokens = Tokens(batch[0])
         if not number:
-            layout, form = json_files.sniff_form(tokens, start.is_lines, source)
+            layout, form = json_files.sniff_form(
+                tokens, start.is_lines, source, start.is_named_lines
+            )
             source, beside = source.with_layout(layout), json_files.other_lists(tokens, form)
         raw, binding = JsonDecoder(source, form).bind(tokens, batch)
         form, unread = replace(form, extras=frozenset(binding.extras)), unread or binding.unread

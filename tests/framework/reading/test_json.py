@@ -298,3 +298,12 @@ def test_the_keys_of_a_part_that_nothing_reads_are_checked_but_not_decoded(tmp_p
     assert result.column("count") == [n for n in range(200) if n != 7]
     assert [reject[0] for reject in result.rejects] == [8]
     assert len(set(decoded)) < 20
+
+
+@pytest.mark.parametrize("name", ["one.jsonl", "one.ndjson"])
+@pytest.mark.parametrize("lines", [1, 2])
+def test_one_line_of_json_lines_is_read_as_each_of_several_is(tmp_path, name, lines):
+    line = '{"id": "order", "count": 2, "items": [{"id": "ball", "count": 7}]}\n'
+    path = write(tmp_path / name, line * lines)
+    assert read(COUNTED, path).records == [{"id": "order", "count": 2}] * lines
+    assert read(COUNTED, path, "--records=items").records == [{"id": "ball", "count": 7}] * lines

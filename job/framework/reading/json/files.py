@@ -119,7 +119,9 @@ def holds_a_record(head: bytes, is_lines: bool) -> bool:
     return b"\n" in head.lstrip() if is_lines else len(_outermost_braces(head)) > 1
 
 
-def sniff_form(tokens: Tokens, is_lines: bool, source: Source) -> tuple[Layout, JsonForm]:
+def sniff_form(
+    tokens: Tokens, is_lines: bool, source: Source, is_named_lines: bool
+) -> tuple[Layout, JsonForm]:
     """Which layout the first objects have, and where in them the records are."""
     fields = [member for layout in source.layouts for member in layout.fields]
     wanted = [name for member in fields for name in source.candidates(member)]
@@ -134,7 +136,9 @@ def sniff_form(tokens: Tokens, is_lines: bool, source: Source) -> tuple[Layout, 
         names = keys_of(tokens.children(holders[tokens.first_bytes[holders] == LIST])[0])
         return source.best_layout(names), form
     is_record = source.suffices(names)
-    if not is_record or (len(tokens.roots) == 1 and not source.options.verbatim):
+    if not is_record or (
+        len(tokens.roots) == 1 and not (is_named_lines or source.options.verbatim)
+    ):
         items = dict(lists_within(tokens, roots))
         lists = {path: keys_of(places) for path, places in items.items()}
         fitting = [path for path in lists if source.suffices(lists[path])]
