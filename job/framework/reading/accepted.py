@@ -1,7 +1,7 @@
 """One input, read and judged: its accepted records as Parquet, and the account of the others."""
 
 import itertools
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,7 @@ from job.framework.errors import JobError
 from job.framework.progress import Progress
 from job.framework.reading import repeats
 from job.framework.reading.keys import KeySearch
+from job.framework.reading.names import fold, listed
 from job.framework.reading.parts import Part, ReadingTask, TaskReport
 from job.framework.reading.plan import SMALLEST_SPLIT_BYTES, InputPlan, Task, weight_of
 from job.framework.reading.rejects import Places, rejects_of
@@ -105,7 +106,8 @@ def read_input(
             reports = _with_totals(work, reports, total_rows, workers)
             break
         source = replace(source, conventions=replace(source.conventions, doubtful=",."))
-    plan.notes += [note for note in _empty_files(tasks, reports) if note not in plan.notes]
+    notes = [*_empty_files(tasks, reports), *_left_out(plan, reports)]
+    plan.notes += [note for note in notes if note not in plan.notes]
     progress.step("Comparing keys")
     parts = [part for report in reports for part in report.parts]
     parts = repeats.settle(parts, layout, search, workers.run_each)
@@ -134,6 +136,13 @@ def _empty_files(tasks: Sequence[Task], reports: Sequence[TaskReport]) -> list[s
     more = len(empty) - _EMPTY_FILES_NAMED
     named = [f"{path} holds no records" for path in empty[:_EMPTY_FILES_NAMED]]
     return named + [f"{more:,} more files hold no records"] * (more > 0)
+
+
+def _left_out(plan: InputPlan, reports: Sequence[TaskReport]) -> Iterator[str]:
+    unread = {fold(name): name for report in reports for name in sorted(report.unread)}
+    if late := listed(unread[x] for x in sorted(unread.keys() - map(fold, plan.unread))):
+        yield f"columns further on in {plan.name} that nothing reads: {late}"
+    yield from ChainMap(*(report.losses for report in reports)).values()
 
 
 def _has_a_shape(records: DataFrame) -> DataFrame:

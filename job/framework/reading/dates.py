@@ -26,6 +26,7 @@ from job.framework.reading import numbers
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.options import DATE_ORDERS, DATE_UNITS
 from job.framework.schemas import TYPES
+from job.pipeline import Field
 
 TIME_UNITS = ("s", "ms", "us", "ns")
 
@@ -142,6 +143,25 @@ def parse(text: pa.Array, kind: str, written: str | None, conventions: Conventio
     moments, faults = _moments(text, kind, written, conventions)
     values = (moments // _DAY).astype(np.int32) if kind == "DATE" else moments
     return pa.array(values, mask=faults != _SOUND).view(TYPES[kind].arrow)
+
+
+def first_with_a_time(column: pa.Array, member: Field, conventions: Conventions) -> str | None:
+    """Of the values of a DATE, one that is not at midnight."""
+    written = conventions.date_format(member)
+    if pa.types.is_timestamp(column.type):
+        clock = column.cast(pa.time64("us"), safe=False).view(pa.int64())
+        timed = pc.filter(column, pc.not_equal(clock, 0))
+        return str(timed[:1].cast(pa.string())[0]) if len(timed) else None
+    is_short = column.type != pa.string() or not (np.diff(text_offsets(column)) > 10).any()
+    if pa.types.is_date(column.type) or (is_short and written not in DATE_UNITS):
+        return None
+    # The first few values spare a column that is full of times a second reading.
+    for some in (column[:100], column):
+        text = pc.utf8_trim_whitespace(some.unique().cast(pa.string()))
+        moments, faults = _moments(text, "DATE", written, conventions)
+        if len(timed := pc.filter(text, (moments % _DAY != 0) & (faults == _SOUND))):
+            return str(timed[0])
+    return None
 
 
 def explain(

@@ -147,6 +147,20 @@ def from_doubles(doubles: pa.Array, kind: str) -> pa.Array:
     return pa.Array.from_buffers(TYPES[kind].arrow, len(whole), buffers)
 
 
+def first_rounded_to_zero(column: pa.Array, typed: pa.Array) -> str | None:
+    """Of the values of a NUMERIC, one that is too small for it."""
+    if typed.null_count == len(typed):
+        return None
+    # The low word of each decimal finds the zeros many times faster than Arrow's comparison.
+    words = np.frombuffer(typed.buffers()[1], np.int64, 2 * len(typed), 16 * typed.offset)
+    if words[::2].all():
+        return None
+    zeros = pc.filter(column, (words[::2] == 0) & (words[1::2] == 0) & flags(typed.is_valid()))
+    text = zeros.cast(pa.string()).unique()
+    small = pc.filter(text, matches(text, r"^[^eE]*[1-9]"))
+    return str(small[0]).strip().removesuffix("e0") if len(small) else None
+
+
 def explain(text: pa.Array, member: Field, conventions: Conventions) -> list[tuple[str, str]]:
     """Each refused value as it was understood, and the reason."""
     readings = [_undecorated(text, Conventions(mark, "")).to_pylist() for mark in ".,"]

@@ -41,6 +41,8 @@ class InputPlan:
     head_rejects: list[str] = field(default_factory=list)
     """The bad records in the heads of the first files."""
     notes: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    """The columns that no field takes, as far as those heads show them."""
     unsplit: set[str] = field(default_factory=set)
     """The files that are known not to be readable in splits."""
 
@@ -114,7 +116,6 @@ def plan_input(
     skipped = [f"skipped {path}: {why}" for path, why in found.skipped.items()]
     more = len(skipped) - _SKIPS_NAMED
     plan.notes += skipped[:_SKIPS_NAMED] + [f"skipped {more:,} more"] * (more > 0)
-    unread: dict[str, None] = {}
     files = iter(plan.files)
     # The first file with records chooses the layout. The others' heads are fetched side by side.
     first = next(filter(_has_records, (_examined(file, source) for file in files)), None)
@@ -125,12 +126,12 @@ def plan_input(
         for file, head in [first, *in_order(lambda x: _examined(x, plan.source), others, threads)]:
             if head:
                 _take_note(plan, file, head)
-                unread |= dict.fromkeys(head.unread)
+                plan.unread += head.unread
     elif plan.may_be_empty:
         plan.source = source.with_layout(source.layout)
     else:
         raise empty_input_error(plan)
-    if names := listed(unread):
+    if names := listed(dict.fromkeys(plan.unread)):
         plan.notes.append(f"columns of {name} that nothing reads: {names}")
     return plan
 

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from job.framework.arrow_text import Vector, flags
+from job.framework.arrow_text import Vector, flags, only
+from job.framework.reading import dates, numbers
 from job.framework.reading.conventions import Conventions, Problem, Problems
 from job.framework.reading.names import Source
 from job.framework.reading.values import convert
 from job.framework.schemas import arrow_type
-from job.pipeline import Field
+from job.pipeline import Field, Layout
 
 SHOWN_CHARACTERS = 200
 
@@ -42,6 +43,10 @@ class Records:
     """The rows of a CSV file, as it has them."""
     doubts: set[str] = field(default_factory=set)
     """What only a second look at the whole file can settle."""
+    unread_names: Sequence[str] = ()
+    """Keys that no field takes, which the head need not have shown."""
+    losses: dict[str, str] = field(default_factory=dict)
+    """By a field's name, a note on a value that its type has cut short."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -53,6 +58,8 @@ class Records:
             {int(row - start): x for row, x in self.problems.items() if start <= row < end},
             {path: rows[start:end] for path, rows in self.absent.items()},
             None if self.unread is None else self.unread[start:end],
+            unread_names=self.unread_names,
+            losses=self.losses,
         )
 
 
@@ -72,7 +79,34 @@ def typed_records(raw: Records, source: Source, conventions: Conventions) -> Rec
         for path, rows in raw.absent.items()
         if path not in source.from_folders and path.rpartition(".")[2] not in source.constants
     }
-    return replace(raw, columns=columns, problems=named(found) | raw.problems, absent=absent)
+    losses = dict(_losses(layout, raw.columns, columns, conventions))
+    problems = named(found) | raw.problems
+    return replace(raw, columns=columns, problems=problems, absent=absent, losses=losses)
+
+
+def _losses(
+    layout: Layout,
+    raw: Mapping[str, pa.Array],
+    typed: Mapping[str, pa.Array],
+    conventions: Conventions,
+) -> Iterator[tuple[str, str]]:
+    """Each is documented and may be meant, so it is no bad record."""
+    for member in (x for x in layout.fields if x.name in raw and not x.repeated):
+        name = member.name
+        if member.type == "DATE" and name in (*layout.key, *layout.whole, layout.newest):
+            sound = only(raw[name], flags(typed[name].is_valid()))
+            if value := dates.first_with_a_time(sound, member, conventions):
+                yield (
+                    name,
+                    (
+                        f'{name} is a DATE, so "{value}" loses its time, and rows of one day may '
+                        "replace each other; a TIMESTAMP would keep them apart"
+                    ),
+                )
+        elif member.type == "NUMERIC" and (
+            value := numbers.first_rounded_to_zero(raw[name], typed[name])
+        ):
+            yield name, f'{name} is a NUMERIC, so "{value}" is rounded to 0; a FLOAT would keep it'
 
 
 def within(step: str, problems: Problems) -> Problems:

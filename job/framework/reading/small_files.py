@@ -96,6 +96,7 @@ def _as_one(bodies: list[bytes], head: Head, sources: Sequence[Source]) -> Toget
     is_sound &= _agree(raw, edges, conventions, source)
     dialect = replace(dialect, conventions=conventions, is_large=False)
     records = dialect.typed(raw)
+    records.unread_names = [*head.unread, *records.unread_names]
     records.lines = raw.lines + 1 + (header.last_line if header else 0) - first_lines[owners]
     for name in [*source.constants, *source.from_folders]:
         given = [{**each.from_folders, **each.constants}[name] for each in sources]

@@ -79,6 +79,8 @@ class Findings:
     assumes_point: bool = False
     """Some file showed no decimal mark, and its 1.234 would be read as a program means it."""
     doubts: set[tuple[str, StoredFile]] = field(default_factory=set)
+    unread: set[str] = field(default_factory=set)
+    losses: dict[str, str] = field(default_factory=dict)
 
     def add_splits(self, counts: Sequence[int]) -> None:
         self.records += counts
@@ -90,6 +92,8 @@ class Findings:
         self.shows_comma |= conventions.assumed and any(later)
         self.assumes_point |= conventions.assumed and conventions.plain_point
         self.doubts |= {(kind, file) for kind in records.doubts}
+        self.unread.update(records.unread_names)
+        self.losses = records.losses | self.losses
 
 
 @dataclass
@@ -139,6 +143,7 @@ class SplitReader:
 
     def _typed(self, split: Split, stream: BinaryIO, head: Head) -> Iterator[Records]:
         dialect = head.dialect
+        self.found.unread.update(head.unread)
         if split.start and (head.complete or not dialect.first_cut):
             return
         for records in head.records if head.complete else self._decoded(split, stream, dialect):

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,7 @@ SAMPLE_BYTES = 32 << 10
 _GOOD_FIT = 0.9  # a record that does not fit is cut and then parsed, which soon eats the gain
 _EXAMPLES = (0.9, 0.8, 1, 0.7, 0.6, 0.5, 0.25, 0)  # quantiles of length
 _TRIED_EVERY = 12  # chunks
+_MOST_UNREAD = 1000
 
 Stencil = OrderedStencil | FlatStencil
 """It cuts a record from each text, and says which texts fit. The others' records are wrong."""
@@ -52,8 +53,13 @@ class JsonDecoder:
         self.source, self.form, self.mark_numbers = source, form, mark_numbers
         self.stencil: Stencil | None = None
         self.tries = itertools.count()
+        self.unread: dict[str, None] = {}
+        """A stencil fits only keys that the parser has met, so it need not look for others."""
 
     def decode(self, batch: Batch) -> Records:
+        return replace(self._decoded(batch), unread_names=list(self.unread))
+
+    def _decoded(self, batch: Batch) -> Records:
         if len(text_bytes(batch[0])) > SAMPLE_BYTES and (stencil := self._stencil(batch)):
             with suppress(MostDiffer):
                 return self._completed(*stencil.cut(*batch), batch)
@@ -125,6 +131,8 @@ class JsonDecoder:
             return Records(columns, lines, named(within(f".{value.name}", found))), binding
         columns, found = binding.members(self.source.layout.fields, places)
         problems = named(found)
+        if len(self.unread) < _MOST_UNREAD:
+            self.unread.update(dict.fromkeys(binding.unread[:_MOST_UNREAD]))
         for row in np.flatnonzero(tokens.first_bytes.take(places) != OBJECT).tolist():
             text = "" if self.form.envelope else texts[row].as_py()
             reason = explain_broken(text) if places[row] == NOWHERE else "is not a JSON object"

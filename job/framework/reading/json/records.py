@@ -62,8 +62,14 @@ class Binding:
                 self.absent[prefix + member.name] = (
                     self._owners(places[absent]) if prefix else absent
                 )
+        known = [*wanted, *(x.name for x in fields if x.name in self.source.constants)]
+        folded = {fold(part) for name in known for part in (name, name.partition(".")[0])}
+        unknown = [name for name in objects.names if fold(name) not in folded]
+        self.unread += [prefix + name for name in unknown]
         if self.is_learning or any(self.source.needs(x) and x.name in lacking for x in fields):
-            problems = self._judge_unknown_keys(fields, objects, lacking, prefix) | problems
+            problems = (
+                self._judge_unknown_keys(fields, objects, unknown, lacking, prefix) | problems
+            )
         if not prefix and self.source.compares_unread and objects.is_unread.any():
             self.unread_hashes = self._hash_unread(objects)
         return columns, problems
@@ -144,16 +150,17 @@ class Binding:
         return at, problems
 
     def _judge_unknown_keys(
-        self, fields: Sequence[Field], objects: Objects, lacking: dict[str, Vector], prefix: str
+        self,
+        fields: Sequence[Field],
+        objects: Objects,
+        unknown: list[str],
+        lacking: dict[str, Vector],
+        prefix: str,
     ) -> Problems:
         """JSON may leave a key out. That is an error when an unknown key could stand in for it."""
         source = self.source
-        known = [name for x in fields for name in source.candidates(x) or [x.name]]
-        folded = {fold(part) for name in known for part in (name, name.partition(".")[0])}
-        unknown = [name for name in objects.names if fold(name) not in folded]
         needed = [x for x in fields if source.needs(x) and x.name in lacking]
         if self.is_learning and len(objects.members):
-            self.unread += [prefix + name for name in unknown]
             self._require_keys(fields, objects, unknown, prefix)
             self._learn_extras(objects, unknown, {x.name: lacking[x.name] for x in needed})
         strangers = [name for name in unknown if fold(name) not in self.extras]
