@@ -104,6 +104,16 @@ class Source:
         return replace(self, constants=constants, from_folders=from_folders)
 
     def _from_path(self, member: Field, text: str) -> object:
+        if (key := (repr(member), text)) not in self._path_values:
+            self._path_values[key] = self._converted(member, text)
+        return self._path_values[key]
+
+    @cached_property
+    def _path_values(self) -> dict[tuple[str, str], object]:
+        """Thousands of files share a few folders."""
+        return {}
+
+    def _converted(self, member: Field, text: str) -> object:
         """A program wrote the folder's name, perhaps not as the file's own values are written."""
         column = pa.array([text.encode(errors="replace").decode()])
         for conventions in (Conventions(missing=self.conventions.missing), self.conventions):

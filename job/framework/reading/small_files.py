@@ -113,10 +113,12 @@ def _as_one(bodies: list[bytes], head: Head, sources: Sequence[Source]) -> Toget
     if dialect.json and all(name in raw.absent for name in raw.columns):  # perhaps an envelope
         is_sound[owners[np.all([raw.absent[name] for name in raw.columns], axis=0)]] = False
 
+    def every_column() -> list[pa.Array]:
+        return totals.end_to_end(head.every_column(text)) if head.unread else plain
+
     if not source.options.verbatim:
-        is_sound &= ~total_signs.suspect_files(
-            dialect.plain(records), np.diff(edges), header and files
-        )
+        plain, texts = dialect.plain(records), header and files
+        is_sound &= ~total_signs.suspect_files(plain, np.diff(edges), texts, every_column)
     return Together(records, conventions, edges, is_sound)
 
 

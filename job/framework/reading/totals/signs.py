@@ -1,6 +1,7 @@
 """Cheap signs that a file may hold totals. Only such a file is added up, which takes a pass."""
 
 import re
+from collections.abc import Callable
 from itertools import islice, product
 
 import numpy as np
@@ -28,10 +29,16 @@ _SMALLEST_GROUP, _LEAST_SHARE = 1.8, 0.6
 """In some chunk, subtotals stand for so many rows each, and have so much of their sum."""
 
 
-def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | None) -> Vector:
+def suspect_files(
+    columns: list[pa.Array],
+    counts: Vector,
+    texts: pa.Array | None,
+    every_column: Callable[[], list[pa.Array]] | None = None,
+) -> Vector:
     """Which of some whole files, of so many rows each, have a label or an end like a total.
 
-    Their own `texts` also show a label in a column that is not read.
+    Their own `texts` also show a label in a column that is not read. With `every_column`, a
+    lone blank at an end counts only beside a number that is large enough to be a sum.
     """
     owners, lasts = np.repeat(np.arange(len(counts)), counts), (np.cumsum(counts) - 1).clip(0)
     firsts = np.minimum(np.cumsum(counts) - counts, lasts)
@@ -42,17 +49,27 @@ def suspect_files(columns: list[pa.Array], counts: Vector, texts: pa.Array | Non
     found = np.zeros(len(counts), bool) if texts is None else matches(texts, _MENTION_OR_FOOTER)
     ends_blank = [blanks(column.take(lasts)) for column in columns]
     levels = np.where(np.any(ends_blank, axis=0) | all(map(is_numeric, columns)), MOST_LEVELS, 2)
+    lone_first, lone_last = np.zeros((2, len(counts)), bool)
     for column, is_blank in zip(columns, ends_blank, strict=True):
         if texts is None:
             found |= by_file(labelled(column)) > 0
         if texts is None and column.type == pa.string():
             found |= matches(column.take(lasts), FOOTER)
-        if (at_an_end := is_blank | blanks(column.take(firsts))).any():
-            found |= at_an_end & (by_file(blanks(column)) == 1) & (counts >= FEW)
+        if (is_blank | (starts_blank := blanks(column.take(firsts)))).any():
+            is_lone = (by_file(blanks(column)) == 1) & (counts >= FEW)
+            lone_first |= starts_blank & is_lone
+            lone_last |= is_blank & is_lone
         if is_numeric(column):
             values = np.nan_to_num(figures_of(column))
             times = by_file(values) / np.where(values[lasts], values[lasts], np.inf)
             found |= np.isclose(times, np.rint(times).clip(2, levels), 1e-4) & (counts >= FEW)
+    columns = every_column() if every_column and (lone_first | lone_last).any() else []
+    if not columns or len(columns[0]) != len(owners):
+        return found | lone_first | lone_last
+    for values in (np.nan_to_num(figures_of(x)) for x in columns):
+        sums = np.abs(by_file(values))
+        for is_lone, ends in ((lone_first, firsts), (lone_last, lasts)):
+            found |= is_lone & (sums < np.abs(values[ends]) * 2 * MOST_LEVELS)
     return found
 
 

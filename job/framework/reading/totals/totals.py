@@ -55,9 +55,13 @@ _ROUNDING_OF_SUMS, _ROUNDING_UNDER_A_PLAIN_LABEL = 0.011, 0.05
 ReadColumns = Callable[[], list[pa.Array]]
 
 
+def end_to_end(chunks: Iterable[ReadColumns]) -> list[pa.Array]:
+    return [pa.concat_arrays(each) for each in zip(*(read() for read in chunks), strict=True)]
+
+
 def find_in_head(chunks: Iterable[ReadColumns], decimal: str) -> list[int]:
     """The numbers of the total rows of a file's head, which is judged in one piece."""
-    columns = [pa.concat_arrays(each) for each in zip(*(read() for read in chunks), strict=True)]
+    columns = end_to_end(chunks)
     return find(lambda: [lambda: columns], decimal, is_whole=True)
 
 
