@@ -22,6 +22,7 @@ MAX_COLUMNS = 50_000
 _SEPARATORS = ",;\t|"
 _SEARCHED_LINES = 50
 _STACKED_ROWS = 3
+_UNNAMED = "unnamed column {}"
 _TITLE = re.compile(
     r"(?i).*:|(report|generated|exported|created|printed|prepared|as of|period)\b.*|from|to|date"
     r"|(title|source|author|account|client|company|currency|department|region|country)( \w{2,4})?"
@@ -73,7 +74,7 @@ class CsvHeader:
             if fold(name):
                 yield name
             elif any("".join(cells[place : place + 1]).strip() for cells in self.first_rows):
-                yield f"unnamed column {place + 1}"
+                yield _UNNAMED.format(place + 1)
 
 
 class _Candidate(NamedTuple):
@@ -81,6 +82,14 @@ class _Candidate(NamedTuple):
     syntax: Syntax
     rows: list[Row]
     at: int
+
+
+class _Levels(NamedTuple):
+    index: list[str]
+    upper: list[str]
+    lower: list[str]
+    qualified: list[str]
+    end: int
 
 
 def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
@@ -91,7 +100,7 @@ def sniff_header(head: str, source: Source) -> tuple[Layout, CsvHeader]:
     names, qualified, end = _stacked(rows, at, source)
     if len(names) > MAX_COLUMNS:
         raise JobError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
-    layout = source.best_layout([*names, *qualified])
+    layout = source.best_layout(_spellings(names, qualified))
     places = _places(layout, names, qualified, rows, source)
     dashes = next((x.cells for x in rows[end + 1 : end + 2] if _may_be_a_rule(x.cells, names)), [])
     rule = dashes if dashes and _is_surely_a_rule(dashes, names, head) else []
@@ -161,9 +170,12 @@ def guess_names(head: str, source: Source) -> list[str]:
     if not named:
         return []
     at = named[0]
-    levels = _levels(rows, at)
-    if levels and any(_names_figures(rows[at + 1], x) for x in rows[levels[2] + 1 :][:1]):
-        names, qualified, _ = levels
+    # Beside a wide index, or merged in a workbook, the upper levels name few columns.
+    for top in (x for x in range(at + 1) if x == at or not "".join(rows[x].cells[:1]).strip()):
+        levels = _levels(rows, top) if rows[top].filled else None
+        if levels and any(_names_figures(rows[top + 1], x) for x in rows[levels.end + 1 :][:1]):
+            names, qualified = levels.upper, levels.qualified
+            break
     else:
         at += _stands_above_names(rows[at:])
         names, qualified = rows[at].cells, _under_groups(rows, at)
@@ -197,10 +209,16 @@ def _search(syntax: Syntax, rows: list[Row], source: Source) -> _Candidate:
     for at, row in enumerate(rows):
         known = max(len(source.recognised(x.fields, row.cells)) for x in source.layouts)
         names, qualified, _ = _stacked(rows, at, source)
-        if source.suffices([*names, *qualified]):
+        if source.suffices(_spellings(names, qualified)):
             return _Candidate((True, -row.last_line, known, row.filled), syntax, rows, at)
         misses.append(_Candidate((False, known, row.filled, -row.last_line), syntax, rows, at))
     return max(misses, key=lambda each: each.rank)
+
+
+def _spellings(names: list[str], qualified: list[str]) -> list[str]:
+    """All that the columns can be asked for by, in rounds of one for each."""
+    numbered = ["\0" if fold(x) else _UNNAMED.format(at + 1) for at, x in enumerate(names)]
+    return [*names, *qualified, *numbered]
 
 
 def _fit(syntax: Syntax, width: int, rows: Sequence[Row]) -> tuple[int, ...]:
@@ -216,23 +234,33 @@ def _stacked(rows: Sequence[Row], at: int, source: Source) -> tuple[list[str], l
     """A header's names; those names with their groups, as `Group.Name`; and its last row."""
     names, fields = rows[at].cells, [member for x in source.layouts for member in x.fields]
     if levels := _levels(rows, at):
-        index = source.recognised(fields, [levels[0][0], levels[1][0]])
+        index = source.recognised(fields, [*levels.index, levels.qualified[0]])
         if set(index) - set(source.recognised(fields, names)):
-            both = levels[0], [levels[0][0], *rows[at + 1].cells[1:]]
-            return max(both, key=lambda x: len(source.recognised(fields, x))), *levels[1:]
+            both = (levels.upper, levels.lower)
+            names = max(both, key=lambda x: len(source.recognised(fields, x)))
+            return names, levels.qualified, levels.end
     return names, _under_groups(rows, at), at
 
 
-def _levels(rows: Sequence[Row], at: int) -> tuple[list[str], list[str], int] | None:
+def _levels(rows: Sequence[Row], at: int) -> _Levels | None:
     """pandas writes a row for each level of the columns, and then one that names the index."""
     for end in range(at + 2, min(at + _STACKED_ROWS + 1, len(rows))):
-        names, level, index = rows[at].cells, rows[at + 1].cells, rows[end].cells
-        is_index = rows[end].filled == 1 and index[0].strip() and not is_figure(index[0])
-        is_full = 1 < len(index) == len(level) == len(names) and all(map(str.strip, level[1:]))
-        if is_index and is_full:
-            merged = [index[0], *names[1:]]
-            return merged, [f"{a}.{b}" for a, b in zip(merged, level, strict=True)], end
+        names, level, width = rows[at].cells, rows[at + 1].cells, rows[end].filled
+        index = rows[end].cells[:width]
+        is_index = index and all(x.strip() and not is_figure(x) for x in index)
+        is_full = width < len(rows[end].cells) == len(level) == len(names)
+        # Above the index stands at most the level's own name.
+        is_clear = sum(bool(x.strip()) for x in level[:width]) <= 1
+        if is_index and is_full and is_clear and all(map(str.strip, level[width:])):
+            upper = [*index, *_spread(names[width:])]
+            qualified = [f"{a}.{b}" for a, b in zip(upper, level, strict=True)]
+            return _Levels(index, upper, [*index, *level[width:]], qualified, end)
     return None
+
+
+def _spread(groups: Sequence[str]) -> Iterator[str]:
+    """A cell that is merged over several columns is saved in the first."""
+    return accumulate(groups, lambda before, group: group.strip() or before)
 
 
 def _stands_above_names(rows: Sequence[Row]) -> bool:
@@ -268,13 +296,11 @@ def _under_groups(rows: Sequence[Row], at: int) -> list[str]:
     names, groups = rows[at].cells, rows[at - 1].cells if at else []
     if len(groups) != len(names) or not "".join(groups[1:]).strip():
         return []
-    # A cell that is merged over several columns is saved in the first.
-    spread: Iterator[str] = accumulate(groups, lambda before, group: group.strip() or before)
-    # So is one that is merged with the cell below it.
+    # A cell that is merged with the one below it is saved in the upper.
     no_names = {"", *map(fold, names), *map(fold, groups if _is_a_labelled_title(rows, at) else ())}
     return [
         f"{group}.{name}" if fold(name) or fold(own) in no_names else own.strip()
-        for group, own, name in zip(spread, groups, names, strict=True)
+        for group, own, name in zip(_spread(groups), groups, names, strict=True)
     ]
 
 
@@ -289,7 +315,7 @@ def _places(
     layout: Layout, names: list[str], qualified: list[str], rows: Sequence[Row], source: Source
 ) -> dict[str, int]:
     try:
-        found = source.match(layout.fields, [*names, *qualified])
+        found = source.match(layout.fields, _spellings(names, qualified))
     except AmbiguousName as error:
         choices = [qualified[place % len(names)] for place in error.places if qualified]
         if len(set(choices)) < 2:
