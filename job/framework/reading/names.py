@@ -179,11 +179,14 @@ class Source:
     ) -> JobError:
         wanted = ", ".join(self.candidates(member)[0] for member in absent)
         first = absent[0].name
+        is_plain = not (absent[0].required or absent[0].optional or first in self.insisted)
         return JobError(
             f"no column for {wanted}. Found: {listed(found) or 'none'}.\n"
             f"Name the column with --column {first}=HEADER, or give a constant with "
             f"--set {first}=VALUE (empty for none)."
             + (" If only later records have the key, use --verbatim." if sparse else "")
+            + f'\nIf only some files have it, declare Field("{first}", ..., optional=True).'
+            * is_plain
         )
 
 

@@ -14,7 +14,7 @@ from job.framework.arrow_text import Vector, flags, only
 from job.framework.reading import dates, numbers
 from job.framework.reading.conventions import Conventions, Problem, Problems
 from job.framework.reading.names import Source
-from job.framework.reading.values import convert
+from job.framework.reading.values import clean_text, convert
 from job.framework.schemas import arrow_type
 from job.pipeline import Field, Layout
 
@@ -228,8 +228,10 @@ class _Rules:
 
     def _lists(self, member: Field, column: pa.Array) -> tuple[pa.Array, Problems]:
         offsets = column.offsets.to_numpy()
-        typed, found = self._single(member, column.values[offsets[0] : offsets[-1]])
-        lengths = np.diff(offsets)
+        items, lengths = column.values[offsets[0] : offsets[-1]], np.diff(offsets)
+        typed, found = self._single(member, items)
+        if typed.null_count and member.type == "STRING":  # BigQuery's lists cannot hold a null
+            typed = pc.if_else(pc.and_(items.is_valid(), clean_text(items).is_null()), "", typed)
         if typed.null_count:
             found = _blank(typed.is_null()) | found
         return lists_of(typed, lengths, flags(column.is_null())), by_list(lengths, found)

@@ -516,7 +516,7 @@ def test_first_records_of_several_documents_are_the_documents_unless_they_are_pa
 
     assert rows("orders") == [orders[0] | {"note": None}, orders[1]]
     assert rows("orders", records="lines") == [{"sku": "x"}]
-    assert rows("pages") == orders[:1]
+    assert rows("pages") == [orders[0] | {"note": None}]
 
 
 def test_first_records_of_a_workbook_tell_its_dates_from_its_moments(tmp_path):
@@ -649,3 +649,59 @@ def test_the_title_above_a_repeated_header_is_no_record(tmp_path, gap):
 
     untitled = write(tmp_path / "u.csv", "".join(f"state,share\n{x}" for x in games.values()))
     assert read(STATES, untitled).column("state") == ["NY", "PA", "NJ"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize("levels", [[None, None], ["measure", "figure"]])
+@pytest.mark.parametrize("index", [["area"], ["area", "shop"], ["area", "shop", "till", "clerk"]])
+def test_pandas_levels_above_an_index_of_several_columns(tmp_path, ending, levels, index):
+    keys = {"area": ["N", "N", "S"], "shop": list("abc"), "till": list("def"), "clerk": list("ghi")}
+    figures = {("sold", "min"): [3, 8, 4], ("sold", "max"): [19, 31, 7]}
+    figures |= {("paid", "min"): [5, 2, 9], ("paid", "max"): [14, 6, 41]}
+    frame = pd.DataFrame(figures).rename_axis(columns=levels)
+    frame.index = pd.DataFrame(keys).set_index(index).index
+    path = tmp_path / f"s.{ending}"
+    frame.to_csv(path) if ending == "csv" else frame.to_excel(path)
+    names = [*index, "sold.min", "sold.max", "paid.min", "paid.max"]
+    assert list(first_records(str(path), ReadOptions())) == names
+    layout = Layout(fields=[*(Field(x, "STRING") for x in index), Field("most", "INTEGER")])
+    result = read(layout, path, "--column=most=paid.max")
+    assert {name: result.column(name) for name in index} == {name: keys[name] for name in index}
+    assert (result.column("most"), result.rejects) == ([14, 6, 41], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (",shop,sold\n2025-03-04,Åsa,7.5\n2025-03-25,Bo,12\n", ""),
+        (",shop,sold\n2025-03-04,Åsa,7.5\n2025-03-25,Bo,12\n", "unnamed column 1"),
+        ("Sales\n,shop,,sold\n0,Åsa,2025-03-04,7.5\n1,Bo,2025-03-25,12\n", "unnamed column 3"),
+    ],
+)
+def test_a_column_with_no_name_is_chosen_as_the_notes_call_it(tmp_path, text, name):
+    assert read(SALES, write(tmp_path / "s.csv", text), f"--column=day={name}").records == EXPECTED
+
+
+def test_a_column_that_has_a_name_is_not_an_unnamed_one(tmp_path):
+    path = write(tmp_path / "s.csv", f"shop,due,sold\n{ROWS}")
+    with pytest.raises(JobError, match="no column for unnamed column 2") as raised:
+        read(SALES, path, "--column=day=unnamed column 2")
+    assert "optional" not in str(raised.value)
+
+
+def test_a_file_that_lacks_a_column_is_told_of_optional_fields(tmp_path):
+    path = write(tmp_path / "s.csv", "shop,day\nBo,2025-03-25\n")
+    with pytest.raises(JobError, match=r'declare Field\("sold", \.\.\., optional=True\)'):
+        read(SALES, path)
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+@pytest.mark.parametrize("times", [1, 2000])
+def test_a_list_of_text_holds_the_empty_string_and_no_null(tmp_path, ending, times):
+    rows = [{"tags": ["a", "", " "]}] * times + [{"tags": ["b", None]}, {"tags": ["NA"]}]
+    path = write(tmp_path / f"s.{ending}", "\n".join(map(json.dumps, rows)))
+    if ending == "parquet":
+        pq.write_table(pa.Table.from_pylist(rows), path)
+    result = read(Layout(fields=[Field("tags", "STRING", repeated=True)]), path, "--missing=NA")
+    assert result.column("tags") == [["a", "", ""]] * times
+    assert [x[1:] for x in result.rejects] == [(f"tags[{n}]", None, "is blank") for n in (1, 0)]
