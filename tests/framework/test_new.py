@@ -1,17 +1,21 @@
 """`job.new`: what it guesses, and that what it writes runs, passes its test and is tidy."""
 
+import datetime as dt
 import json
 import shutil
 
 import duckdb
+import openpyxl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from job.framework.errors import JobError
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.options import ReadOptions
-from job.framework.reading.untyped import first_records
-from job.framework.scaffolding.guessing import guess_fields, legal_names
+from job.framework.reading.untyped import all_records, first_records
+from job.framework.scaffolding.guessing import guess_fields, legal_names, missing_marks
+from job.framework.scaffolding.survey import Survey
 from tests.framework.running import command, read_lines, write
 from tests.project import ROOT, copy_machinery
 from tests.shop import ANSWERS, FILES, QUERIES, as_text
@@ -39,6 +43,15 @@ from tests.shop import ANSWERS, FILES, QUERIES, as_text
         ("n", ["+4915112345678"], "STRING"),
         ("n", ["12345678901234567890123"], "STRING"),
         ("n", ["2E10", "1234"], "STRING"),
+        ("n", ["12E3", "1.5"], "STRING"),
+        ("n", ["12e3", "4711"], "STRING"),
+        ("n", ["12e34", "7"], "STRING"),
+        ("n", ["1e3", "1012.5"], "FLOAT"),
+        ("n", ["1e5", "99999", "7"], "INTEGER"),
+        ("observed_at", ["2026-01-05"], "TIMESTAMP"),
+        ("eventTime", ["2026-01-05"], "TIMESTAMP"),
+        ("date_time", ["2026-01-05 00:00:00"], "TIMESTAMP"),
+        ("date_at_sale", ["2026-01-05"], "DATE"),
         ("n", ["12", "twelve"], "STRING"),
         ("n", ["NA", "-"], "STRING"),
         ("n", [None, " "], "STRING"),
@@ -59,7 +72,7 @@ from tests.shop import ANSWERS, FILES, QUERIES, as_text
 )
 def test_a_type_is_guessed_from_the_values_and_the_name(header, values, kind):
     columns = {header: pa.array(values, pa.string())}
-    [(member, _)] = guess_fields(columns, Conventions.given(ReadOptions(), {}))
+    [(member, _)] = guess_fields(Survey.of([columns]), Conventions.given(ReadOptions(), {}))
     assert member.type == kind
 
 
@@ -76,8 +89,142 @@ def test_a_type_is_guessed_from_the_values_and_the_name(header, values, kind):
     ],
 )
 def test_a_type_of_parquet_becomes_one_that_holds_its_values(values, kind):
-    [(member, _)] = guess_fields({"price": values}, Conventions())
+    [(member, _)] = guess_fields(Survey.of([{"price": values}]), Conventions())
     assert member.type == kind
+
+
+def guessed(path, **options):
+    """Each field's type by its dotted name, with ? if a file may lack it."""
+
+    def kinds(fields, prefix=""):
+        for member in fields:
+            yield prefix + member.name, member.type + "[]" * member.repeated + "?" * member.optional
+            yield from kinds(member.fields, f"{prefix}{member.name}.")
+
+    survey = Survey.of(all_records(str(path), ReadOptions(**options)))
+    return dict(kinds(x for x, _ in guess_fields(survey, Conventions.given(ReadOptions(), {}))))
+
+
+@pytest.mark.parametrize("form", ["lines", "array", "pages", "documents"])
+def test_keys_that_first_appear_late_are_columns(tmp_path, form):
+    usual = {"id": 1, "to": {"town": "x" * 2000}, "items": [{}], "shape": None}
+    late = {"ID": 2, "to": {"floor": 3}, "items": [{"n": 1.5}], "shape": [[1]], "paid": True}
+    records = [usual] * 200 + [late]
+    texts = {
+        "lines": ["\n".join(map(json.dumps, records))],
+        "array": [json.dumps(records)],
+        "pages": [json.dumps({"data": [each]}) for each in records],
+        "documents": [json.dumps(each, indent=1) for each in records],
+    }
+    for number, text in enumerate(texts[form]):
+        write(tmp_path / f"{number:03}.json", text)
+    assert guessed(tmp_path) == {
+        "id": "INTEGER",
+        "to": "RECORD",
+        "to.town": "STRING",
+        "to.floor": "INTEGER?",
+        "items": "RECORD[]",
+        "items.n": "NUMERIC?",
+        "paid": "BOOLEAN?",
+    }
+
+
+def test_late_keys_without_end_are_no_columns(tmp_path):
+    records = [{"id": "x" * 2000}] * 200 + [{"id": "y", "seen": {f"u{n}": 1}} for n in range(600)]
+    path = write(tmp_path / "a.jsonl", "\n".join(map(json.dumps, records)))
+    assert guessed(path) == {"id": "STRING"}
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "late", "kind"),
+    [
+        ("n", "1000", "0012", "STRING"),
+        ("n", "1000", "A12", "STRING"),
+        ("n", "1000", "2.5", "NUMERIC"),
+        ("n", "0.25", "3e-12", "FLOAT"),
+        ("n", "0.25", "0.1234567890123", "FLOAT"),
+        ("price", "0.12345678901", "0.00000001234", "FLOAT"),
+        ("n", "2026-01-05", "2026-01-05 13:45", "TIMESTAMP"),
+        ("day", "2026-01-05 00:00:00", "2026-01-05 00:00:10", "TIMESTAMP"),
+        ("n", "", "7", "INTEGER?"),
+        ("n", "1000", "Source: the till", "INTEGER"),
+    ],
+)
+def test_the_last_value_of_a_long_file_counts(tmp_path, name, usual, late, kind):
+    text = f"shop,{name}\n" + f"A,{usual}\n" * 100_100 + f"A,{late}\n"
+    assert guessed(write(tmp_path / "a.csv", text))[name] == kind
+
+
+def test_parquet_files_of_different_types_give_the_widest(tmp_path):
+    day, moment = dt.date(2026, 1, 5), dt.datetime(2026, 1, 5, 1, tzinfo=dt.UTC)
+    first = {"n": [1], "seen": [day], "code": [1], "price": [1.5], "gap": [None], "to": [{"a": 1}]}
+    last = {"N": [0.5], "seen": [moment], "code": ["01"], "price": [3e-12], "gap": [2]}
+    pq.write_table(pa.table(first), tmp_path / "1.parquet")
+    pq.write_table(pa.table(last | {"to": [{"a": 1, "b": 2}], "new": [1]}), tmp_path / "2.parquet")
+    assert guessed(tmp_path) == {
+        **{"n": "FLOAT", "seen": "TIMESTAMP", "code": "STRING", "price": "FLOAT"},
+        **{"gap": "INTEGER?", "to": "RECORD", "to.a": "INTEGER", "to.b": "INTEGER?"},
+        "new": "INTEGER?",
+    }
+
+
+def test_a_workbooks_midnight_is_a_moment_where_its_cell_shows_the_hour(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["due", "seen"])
+    book.active.append([dt.date(2026, 1, 9), dt.datetime.fromisoformat("2026-01-05 00:00")])
+    book.save(tmp_path / "a.xlsx")
+    assert guessed(tmp_path / "a.xlsx") == {"due": "DATE", "seen": "TIMESTAMP"}
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        (",wind\n2026-01-05,4.5\n", {"column_1": "DATE", "wind": "NUMERIC"}),
+        ('"","wind"\n"fog",4.5\n', {"column_1": "STRING", "wind": "NUMERIC"}),
+        (",a,b\n2024,1,2\n2025,3,4\n", {"column_1": "INTEGER", "a": "INTEGER", "b": "INTEGER"}),
+        (",wind\n0,4.5\n1,2.5\n", {"wind": "NUMERIC"}),
+        ('"","a","b"\n"1",5,6\n"2",7,8\n', {"a": "INTEGER", "b": "INTEGER"}),
+        (",a,b\n,5,6\n,7,8\n", {"a": "INTEGER", "b": "INTEGER"}),
+        (",Report\nshop,sold\nA,1\n", {"shop": "STRING", "sold": "INTEGER"}),
+    ],
+)
+def test_an_unnamed_first_column_is_kept_unless_it_numbers_the_rows(tmp_path, text, columns):
+    assert guessed(write(tmp_path / "a.csv", text)) == columns
+
+
+@pytest.mark.parametrize(
+    ("columns", "marks"),
+    [
+        ({"x": ["1.5", "NaN"], "at": ["NaT", "2026-01-05"]}, ["NaN", "NaT"]),
+        ({"x": ["1.5", "NaN"], "name": ["Nan", "Bo"]}, []),
+        ({"word": ["NaN", "Inf"]}, []),
+    ],
+)
+def test_pythons_marks_mean_no_value_unless_a_name_would_be_lost(columns, marks):
+    survey = Survey.of([{name: pa.array(values) for name, values in columns.items()}])
+    assert list(missing_marks(survey)) == marks
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"id": {"0": 1, "1": 2}, "name": {"0": "A", "1": "B"}},
+        {"wind": {"2026-01-05T00:00:00.000": 4.5}},
+        {"0": {"id": 1}, "1": {"id": 2}},
+        {"columns": ["id"], "index": [0, 1], "data": [[1], [2]]},
+        {"columns": ["id"], "data": [[1], [2]]},
+    ],
+)
+def test_a_frame_in_one_object_is_refused(tmp_path, document):
+    with pytest.raises(JobError, match='Save it with orient="records"'):
+        guessed(write(tmp_path / "a.json", json.dumps(document)))
+
+
+def test_one_record_of_records_is_no_frame(tmp_path):
+    match = write(tmp_path / "a.json", '{"home": {"goals": 1}, "away": {"goals": 2}}')
+    years = write(tmp_path / "b.json", '{"sold": {"2025": 1}}')
+    assert list(guessed(match)) == ["home", "home.goals", "away", "away.goals"]
+    assert list(guessed(years, verbatim=True)) == ["sold", "sold.column_2025"]
 
 
 def test_headers_become_legal_and_distinct_names():
@@ -145,6 +292,21 @@ def test_what_is_written_runs_passes_its_tests_and_satisfies_the_linter(project,
     own = ["infra/tables.py", "job/pipelines", "tests"]
     project("ruff", "check", "--no-cache", *own)
     project("ruff", "format", "--diff", "--no-cache", *own)
+
+
+def test_the_printed_command_loads_all_that_a_folder_shows(project, tmp_path):
+    for day in range(1, 25):
+        write(tmp_path / f"in/shop=1/{day:02}.csv", f",acct,rate\n2026-01-{day:02},{day},0.5\n")
+    last = ",acct,rate,discount\n2026-01-25 13:45,0029,3e-12,2.5\n2026-01-26,30,NaN,\n"
+    write(tmp_path / "in/shop=A2/25.csv", last)
+
+    said = project("job.new", "a", "--from=in", "--key=column_1")
+    project(*said.split("Next: python -m ")[1].split(), "--to=a.jsonl")
+
+    rows = sorted(read_lines(tmp_path / "a.jsonl"), key=lambda row: row["column_1"])
+    assert len(rows) == 26 and rows[25].get("rate") is None
+    assert rows[24].pop("column_1").startswith("2026-01-25T13:45:00")
+    assert rows[24] == {"acct": "0029", "rate": 3e-12, "shop": "A2", "discount": 2.5}
 
 
 def test_nothing_is_replaced_and_a_failure_writes_nothing(project, tmp_path):

@@ -1,18 +1,19 @@
-"""A table's columns, guessed from a file's first records. In doubt, a column is text."""
+"""A table's columns, guessed from a survey of its input. In doubt, a column is text."""
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from infra.model.tables import TypeName
-from job.framework.arrow_text import matches
+from job.framework.arrow_text import holds, matches
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.names import fold, words_of
 from job.framework.reading.values import clean_text, convert, passes_as, shown_conventions
+from job.framework.scaffolding.survey import FIRST_RECORDS, Survey
 from job.framework.schemas import NUMERIC_DIGITS, NUMERIC_SCALE
 from job.pipeline import Field
 
@@ -21,11 +22,11 @@ _CODE_WORDS |= {"telephone", "isbn", "ean", "upc", "iban", "sku", "fips", "versi
 _MONEY_WORDS = {"price", "amount", "cost", "revenue", "fee", "tax", "salary", "balance", "fare"}
 _MONEY_WORDS |= {"discount", "profit", "subtotal", "usd", "eur", "gbp", "payment", "wage"}
 _DATE_WORDS = {"date", "day", "dt"}
+_TIME_WORDS = {"time", "timestamp", "datetime", "ts", "hour"}
 _COORDINATE_WORDS = {"lat", "latitude", "lon", "lng", "longitude"}
 _NOT_MIDNIGHT = r"[1-9]\d?:\d\d|:0?[1-9]|:00[.,]0*[1-9]"
 _EXACT_DECIMALS = 6
-_FIRST_RECORDS = 20
-_MOST_VALUES = 100_000
+_WIDENINGS = (["INTEGER", "NUMERIC", "FLOAT"], ["DATE", "TIMESTAMP"])
 
 
 class Guess(NamedTuple):
@@ -33,29 +34,38 @@ class Guess(NamedTuple):
     why: str = ""
 
 
-def guess_fields(
-    columns: Mapping[str, pa.Array], conventions: Conventions
-) -> Iterator[tuple[Field, str]]:
+def guess_fields(survey: Survey, conventions: Conventions) -> Iterator[tuple[Field, str]]:
     """Each column's field, and what its reader should know about the guess.
 
     One that no table can hold has none. Every run names it as unread.
     """
-    for (header, values), name in zip(columns.items(), legal_names(list(columns)), strict=True):
-        is_rare = not len(values[:_FIRST_RECORDS].drop_null())  # a JSON file may never have its key
-        repeated = isinstance(values.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-        values = (values.flatten() if repeated else values)[:_MOST_VALUES]
-        members: list[Field] = []
-        if pa.types.is_struct(values.type):
-            names = [member.name for member in values.type]
-            inner = dict(zip(names, values.flatten(), strict=True))
-            members = [member for member, _ in guess_fields(inner, conventions)]
-        if not (guess := Guess("RECORD") if members else _guess(name, values, conventions)):
+    names = legal_names(list(survey.members))
+    for (header, column), name in zip(survey.members.items(), names, strict=True):
+        members = [member for member, _ in guess_fields(column, conventions)]
+        if not (guess := Guess("RECORD") if members else _widest(name, column, conventions)):
             continue
         aliases = [header] if fold(header) != fold(name) else []
         member = Field(
-            name, guess.type, optional=is_rare, repeated=repeated, aliases=aliases, fields=members
+            name,
+            guess.type,
+            optional=column.is_rare,
+            repeated=column.repeated,
+            aliases=aliases,
+            fields=members,
         )
         yield member, guess.why
+
+
+def missing_marks(survey: Survey) -> Iterator[str]:
+    """Python's marks among numbers or dates, unless --missing would also blank a Nan or a Nat."""
+    texts = [x.values[pa.string()] for x in survey.leaves() if pa.string() in x.values]
+    texts = [text for text in texts if holds(text, "(?i)na[nt]")]
+    for mark, kind in (("NaN", "FLOAT"), ("NaT", "TIMESTAMP")):
+        found = [(text, matches(text, f"(?i)^{mark}$")) for text in texts]
+        spellings = {x for text, at in found for x in pc.filter(text, at).unique().to_pylist()}
+        others = (pc.filter(text, ~at) for text, at in found if at.any())
+        if spellings == {mark} and any(holds(x, r"\d") and _all_pass_as(x, kind) for x in others):
+            yield mark
 
 
 def legal_names(headers: list[str]) -> list[str]:
@@ -75,11 +85,20 @@ def legal_names(headers: list[str]) -> list[str]:
     return list(names.values())
 
 
+def _widest(name: str, column: Survey, conventions: Conventions) -> Guess | None:
+    """Parquet files may each have their own type for it. One with no values says little."""
+    parts = [x for x in column.values.values() if len(x)] or [*column.values.values()][:1]
+    guesses = [_guess(name, values, conventions) for values in parts]
+    by_type = {guess.type: guess for guess in guesses if guess}
+    if None in guesses or len(by_type) == 1:
+        return None if None in guesses else guesses[0]
+    order = next((x for x in _WIDENINGS if by_type.keys() <= set(x)), None)
+    return by_type[max(by_type, key=order.index)] if order else Guess("STRING")
+
+
 def _guess(name: str, values: pa.Array, conventions: Conventions) -> Guess | None:
     words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
     kind = values.type
-    if pa.types.is_dictionary(kind):
-        return _guess(name, values.dictionary, conventions)
     if pa.types.is_floating(kind):
         is_money = words & _MONEY_WORDS and _keeps_its_digits(values.cast(pa.string()))
         return Guess("NUMERIC", "money") if is_money else Guess("FLOAT")
@@ -130,12 +149,14 @@ def _guess_from_text(text: pa.Array, words: set[str], conventions: Conventions) 
     if (words & _DATE_WORDS or not is_number) and _is_moment(text, conventions):
         # Many programs write their dates with a time of midnight.
         has_time = some(_NOT_MIDNIGHT if words & _DATE_WORDS else r"\d:\d\d")
+        # And pandas leaves out the time where it is midnight throughout, as in a day's first hour.
+        has_time |= bool(words & _TIME_WORDS or ("at" in words and not words & _DATE_WORDS))
         return Guess("TIMESTAMP" if has_time else "DATE")
     if not is_number:
         return Guess("STRING")
     if some(r"^0\d"):
         return Guess("STRING", "has leading zeros")
-    if words & _CODE_WORDS or some(r"^\+\d{7}") or some(r"^\d+[eE]\d+$"):
+    if words & _CODE_WORDS or some(r"^\+\d{7}") or _has_codes_with_an_e(text):
         return Guess("STRING", "looks like a code")
     if (some("[$€£¥₹]") or words & _MONEY_WORDS) and _keeps_its_digits(text):
         return Guess("NUMERIC", "money")
@@ -146,6 +167,14 @@ def _guess_from_text(text: pa.Array, words: set[str], conventions: Conventions) 
     long_digits = NUMERIC_DIGITS - NUMERIC_SCALE + 1
     is_exact = not some(rf"[.,]\d{{{_EXACT_DECIMALS + 1}}}|[eE]|\d{{{long_digits}}}")
     return Guess("NUMERIC" if is_exact and not words & _COORDINATE_WORDS else "FLOAT")
+
+
+def _has_codes_with_an_e(text: pa.Array) -> bool:
+    """R writes 1000 as 1e3. Codes have a capital, or one length and no fractions beside them."""
+    if not len(powers := pc.filter(text, matches(text, r"^\d+[eE]\d+$"))):
+        return False
+    is_odd = matches(powers, r"e\d\d").any() or len(pc.binary_length(text).unique()) == 1
+    return holds(powers, "E") or (is_odd and not holds(text, r"\."))
 
 
 def _keeps_its_digits(text: pa.Array) -> bool:
@@ -164,7 +193,7 @@ def _is_moment(text: pa.Array, conventions: Conventions) -> bool:
 
 def _all_pass_as(text: pa.Array, kind: str) -> bool:
     """Each value that fails is explained, which is slow, so a few are tried first."""
-    return passes_as(text[:_FIRST_RECORDS], kind) and passes_as(text, kind)
+    return passes_as(text[:FIRST_RECORDS], kind) and passes_as(text, kind)
 
 
 def _is_whole(text: pa.Array, conventions: Conventions) -> bool:

@@ -28,11 +28,12 @@ from job.framework.project import all_pipelines, load_tables, pipeline_names, sa
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.names import fold, words_of
 from job.framework.reading.options import ReadOptions
-from job.framework.reading.untyped import first_records
+from job.framework.reading.untyped import all_records
 from job.framework.running.runner import empty_plans
 from job.framework.scaffolding import source_code
-from job.framework.scaffolding.guessing import guess_fields, legal_names
+from job.framework.scaffolding.guessing import guess_fields, legal_names, missing_marks
 from job.framework.scaffolding.source_code import Step
+from job.framework.scaffolding.survey import Survey
 from job.framework.schemas import NUMERIC, NUMERIC_DIGITS, NUMERIC_SCALE
 from job.framework.sql_file import Query, parse_query
 from job.framework.sql_text import tokens_of
@@ -86,22 +87,25 @@ def _require_free(name: str, *, in_place: bool) -> None:
 
 
 def _from_data(name: str, source: str, key: Sequence[str], given: Mapping[str, Any]) -> Draft:
+    with progress_bar(name) as progress:
+        progress.step("Looking at every record")
+        survey = Survey.of(all_records(source, ReadOptions(**given)))
+    if marks := [x for x in missing_marks(survey) if x not in given.get("missing", ())]:
+        given = {**given, "missing": (*given.get("missing", ()), *marks)}
     reading = ReadOptions(**given)
-    records = first_records(source, reading)
     formats = dict(reading.date_format_of) | {"*": reading.date_format or ""}
-    guessed = list(guess_fields(records, Conventions.given(reading, formats)))
+    guessed = list(guess_fields(survey, Conventions.given(reading, formats)))
     fields = [member for member, _ in guessed]
     if not fields:
         raise JobError(f"{source} holds no column that a table could take.")
     key = [_key_column(each, fields) for each in key]
     fields = [replace(member, required=member.name in key) for member in fields]
-    headers = dict(zip(legal_names(list(records)), records, strict=True))
+    headers = dict(zip(legal_names(list(survey.members)), survey.members, strict=True))
     columns = [_column(member, headers[member.name]) for member in fields]
     table = _table(name, f"Loaded from files like {one_line(Path(source).name, 40)}.", columns, key)
     usual = {member.name: member for member in layout_of(table).fields}
     own = [member for member in fields if _spelling(member) != _spelling(usual[member.name])]
 
-    # The whole file, since a guess from its first records may be wrong further on.
     pipeline, sample = Pipeline(name=name, table=table, fields=own), Memory(most=_SAMPLE_ROWS)
     with tempfile.TemporaryDirectory() as folder, progress_bar(name) as progress:
         progress.step("Trying the guess on every record")
@@ -111,6 +115,7 @@ def _from_data(name: str, source: str, key: Sequence[str], given: Mapping[str, A
     sample_file = f"job/samples/{name}/input.jsonl"
     lines = b"".join(json_lines_blocks(table.columns, sample.rows.to_batches()))
     advice = [f"Note: {note}" for note in summary.notes]
+    advice += [f"{mark} stands for no value, so a run needs --missing={mark}." for mark in marks]
     if rejected := summary.inputs["input"].rejected:
         advice += [f"As declared, a run would refuse {counted(rejected, 'record')}, such as:"]
         advice += [f"  {reject}" for reject in summary.first_rejects]
@@ -129,7 +134,10 @@ def _from_data(name: str, source: str, key: Sequence[str], given: Mapping[str, A
     }
     remarks = {
         member.name: "; ".join(
-            filter(None, [*(f"from {one_line(x, 40)}" for x in member.aliases), why])
+            filter(
+                None,
+                [*(f"from {one_line(x, 40) or 'the unnamed column'}" for x in member.aliases), why],
+            )
         )
         for member, why in guessed
     }
