@@ -40,14 +40,15 @@ def filled_down(
     while merges.get(levels, {}).items() - merges.get(levels - 1, {}).items() and 0 in merges:
         levels += 1
     held: dict[int, tuple[int, object, bool]] = {}
+    leftmost = max(merges)
     is_below_header = bool(options.header)  # whose own merged cells are read as CSV has them
     for number, row in enumerate(rows, start=1):
         cells = [*row, *[None] * (max(merges) + 1 - len(row))]
+        leftmost = next((at for at, x in enumerate(cells[:leftmost]) if x is not None), leftmost)
         for place, ranges in merges.items():
             if number in ranges and is_below_header:
                 value = cells[place]
-                is_level = place < levels or all(x is None for x in cells[:place])
-                is_label = is_level and str(value).isdigit()
+                is_label = (place < levels or place == leftmost) and str(value).isdigit()
                 held[place] = ranges[number], value, is_label or not _is_number(value)
         # A row with nothing of its own is only the lower part of a tall one.
         for place, (last, value, is_label) in (

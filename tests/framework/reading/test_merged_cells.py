@@ -69,3 +69,12 @@ def test_a_name_may_be_merged_over_two_header_rows(tmp_path):
     rows = [["shop", "sku", "Money"], [None, None, "paid", "due"], ["Bo", "x", 5, 9]]
     path = sheet(tmp_path, rows, "A1:A2", "B1:B2", "C1:D1")
     assert rows_of(read(ORDERS, path)) == [("Bo", "x", 5)]
+
+
+def test_a_whole_number_is_a_label_in_the_first_column_and_not_beside_a_blank(tmp_path):
+    rows = [[None, "shop", "paid", "sku"], [None, 7, 5, "x"], [None, None, 17, "y"]]
+    found = rows_of(read(ORDERS, sheet(tmp_path, rows, "B2:B3")))
+    assert found == [("7", "x", 5), ("7", "y", 17)]
+    rows = [["shop", "paid", "sku"], [None, 5, "x"], [None, None, "y"]]
+    with pytest.raises(JobError, match="row 3 shares the number 5"):
+        read(ORDERS, sheet(tmp_path, rows, "B2:B3"))
