@@ -155,6 +155,8 @@ def first_with_a_time(column: pa.Array, member: Field, conventions: Conventions)
     is_short = column.type != pa.string() or not (np.diff(text_offsets(column)) > 10).any()
     if pa.types.is_date(column.type) or (is_short and written not in DATE_UNITS):
         return None
+    if column.type == pa.string() and pc.all(pc.ends_with(column, " 00:00:00")).as_py():
+        return None  # as a workbook's dates come
     # The first few values spare a column that is full of times a second reading.
     for some in (column[:100], column):
         text = pc.utf8_trim_whitespace(some.unique().cast(pa.string()))

@@ -85,7 +85,8 @@ class _Candidate(NamedTuple):
 
 
 class _Levels(NamedTuple):
-    index: list[str]
+    keys: list[str]
+    """The names of the index."""
     upper: list[str]
     lower: list[str]
     qualified: list[str]
@@ -234,7 +235,7 @@ def _stacked(rows: Sequence[Row], at: int, source: Source) -> tuple[list[str], l
     """A header's names; those names with their groups, as `Group.Name`; and its last row."""
     names, fields = rows[at].cells, [member for x in source.layouts for member in x.fields]
     if levels := _levels(rows, at):
-        index = source.recognised(fields, [*levels.index, levels.qualified[0]])
+        index = source.recognised(fields, [*levels.keys, levels.qualified[0]])
         if set(index) - set(source.recognised(fields, names)):
             both = (levels.upper, levels.lower)
             names = max(both, key=lambda x: len(source.recognised(fields, x)))

@@ -65,7 +65,7 @@ def suspect_files(
             found |= np.isclose(times, np.rint(times).clip(2, levels), 1e-4) & (counts >= FEW)
     columns = every_column() if every_column and (lone_first | lone_last).any() else []
     if not columns or len(columns[0]) != len(owners):
-        return found | lone_first | lone_last
+        return np.asarray(found | lone_first | lone_last)
     for values in (np.nan_to_num(figures_of(x)) for x in columns):
         sums = np.abs(by_file(values))
         for is_lone, ends in ((lone_first, firsts), (lone_last, lasts)):
