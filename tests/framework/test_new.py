@@ -352,6 +352,14 @@ def test_what_no_table_can_hold_is_left_out_and_named(project, tmp_path):
     assert read_lines(tmp_path / "out/b.jsonl") == [{"id": UUID, "more": {"n": 1}}]
 
 
+def test_the_only_line_of_a_file_keeps_its_own_fields(project, tmp_path):
+    order = {"order_id": 1, "customer": "Ann", "lines": [{"sku": "a"}, {"sku": "b"}]}
+    write(tmp_path / "a.jsonl", json.dumps(order) + "\n")
+    project("job.new", "a", "--from=a.jsonl")
+    project("job.run", "a", "--input=a.jsonl", "--to=out/a.jsonl")
+    assert read_lines(tmp_path / "out/a.jsonl") == [order]
+
+
 def test_half_of_a_character_in_a_key_costs_no_column(project, tmp_path):
     write(tmp_path / "a.jsonl", '{"a\\ud800": 1, "b": {"\\udc00c": 2}}\n')
     project("job.new", "a", "--from=a.jsonl")

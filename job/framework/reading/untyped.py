@@ -136,7 +136,8 @@ def _batches(
         if not (texts := [x for x, _ in reader.batches([head.text], head.complete)]):
             return
         tokens = Tokens(pa.concat_arrays(texts))
-        is_document = len(tokens.roots) == 1 and head.text.lstrip().startswith(b"{")
+        is_one_object = len(tokens.roots) == 1 and head.text.lstrip().startswith(b"{")
+        is_document = is_one_object and not head.is_named_lines
         options = replace(options, records=_envelope(file, tokens, is_document, later, options))
         keys.note(tokens, _record_places(tokens, options), in_head=True)
         parquet = _note_keys(keys, later if head.complete else [file, *later], options)

@@ -476,10 +476,10 @@ def test_files_that_were_joined_lose_their_byte_order_marks(tmp_path, monkeypatc
     [
         (b"Oslo", b"Osmo"),
         (b"shop", b"sh\xffp"),
-        (b"\x19\x06\x19&\x00\x02", b"\x19&\x00\x02\x19\x06"),
-        (b"\x16\x02&\x08", b"\x16\x00&\x08"),
+        # An older Arrow writes no histograms of levels.
+        *[(b"\x19\x06\x19&\x00\x02", b"\x19&\x00\x02\x19\x06")] * (pa.__version__ >= "20"),
+        (b"\x16\x02&\x08", b"\x16\x00&\x08"),  # a group's number of rows
     ],
-    ids=["a value", "a name", "the histograms of levels", "a group's number of rows"],
 )
 def test_a_damaged_parquet_file_is_refused(tmp_path, damage):
     path = tmp_path / "s.parquet"

@@ -341,6 +341,19 @@ def test_a_large_rollup_needs_no_grand_total(tmp_path, monkeypatch, ending, orde
     assert read(SALES, path).column("sold") == sold
 
 
+@pytest.mark.parametrize("late", ["text", 5, True, ["a"], {"n": 1}])
+def test_a_total_below_json_whose_later_records_gain_a_key(tmp_path, late):
+    fields = {list: {"repeated": True}, dict: {"fields": [Field("n", "INTEGER")]}}
+    kind = {int: "INTEGER", bool: "BOOLEAN", dict: "RECORD"}.get(type(late), "STRING")
+    more = Field("more", kind, optional=True, **fields.get(type(late), {}))
+    early = [{"shop": f"Shop {n:0200}", "sold": n % 97} for n in range(30_000)]
+    rows = early + [each | {"more": late} for each in early]
+    total = {"shop": "Total", "sold": sum(each["sold"] for each in rows)}
+    path = write_lines(tmp_path / "s.jsonl", [*rows, total])
+    result = read(Layout(fields=[*SALES.fields, more]), path)
+    assert [line for line, *_ in result.rejects] == [60_001]
+
+
 def test_a_large_ledger_balances_and_has_no_totals(tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "HEAD_BYTES", 400)
     entries = (f"debit,A,{n}\ndebit,B,31\ncredit,,{n + 31}\n" for n in range(500))

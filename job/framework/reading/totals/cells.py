@@ -77,10 +77,11 @@ FOOTER = rf'(?i)(?:^|[\n,;\t|])[ "*(]*(?:{_FOOTER_WORDS})[ "*).:]*(?:[,;\t|].*)?
 
 
 def plain_columns(columns: list[pa.Array]) -> list[pa.Array]:
-    """Those of numbers, text and dates."""
+    """As numbers, text and dates. Others stay as blanks, since a chunk of JSON may type them."""
     each = (x.dictionary_decode() if pa.types.is_dictionary(x.type) else x for x in columns)
-    each = (x.cast(pa.string()) if x.type == pa.large_string() else x for x in each)
-    return [x for x in each if str(x.type).startswith((*_NUMBER_TYPES, "string", "date", "timest"))]
+    each = (x.cast(pa.string()) if x.type in (pa.large_string(), pa.bool_()) else x for x in each)
+    kinds = (*_NUMBER_TYPES, "string", "date", "timestamp")
+    return [x if str(x.type).startswith(kinds) else pa.nulls(len(x), pa.string()) for x in each]
 
 
 def kinds_of_label(column: pa.Array, rows: Vector) -> Vector:

@@ -13,7 +13,7 @@ from job.framework.arrow_text import Vector, ranges
 from job.framework.engines.tasks import in_order
 from job.framework.reading.conventions import Problem
 from job.framework.reading.totals import rows as total_rows
-from job.framework.reading.totals.cells import Label
+from job.framework.reading.totals.cells import Label, plain_columns
 from job.framework.reading.totals.rows import (
     FEW,
     LENGTH,
@@ -56,7 +56,8 @@ ReadColumns = Callable[[], list[pa.Array]]
 
 
 def end_to_end(chunks: Iterable[ReadColumns]) -> list[pa.Array]:
-    return [pa.concat_arrays(each) for each in zip(*(read() for read in chunks), strict=True)]
+    each_chunk = (plain_columns(read()) for read in chunks)
+    return [pa.concat_arrays(each) for each in zip(*each_chunk, strict=True)]
 
 
 def find_in_head(chunks: Iterable[ReadColumns], decimal: str) -> list[int]:
