@@ -11,7 +11,7 @@ from job.framework.reading.options import ReadOptions
 
 _BLOCK_BYTES, _LONGEST_TAG = 1 << 20, 100
 _RANGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)["']""")
-_NUMBER = re.compile(r"\W*\d+([,. ']\d{3})*([.,]\d+)?\W*")
+_NUMBER = re.compile(r"(?!0\d)\W*\d+([,. ']\d{3})*([.,]\d+)?\W*")  # 01067 is a code
 
 Merges = dict[int, dict[int, int]]
 """By a column's place, the last row of each range by its first."""
@@ -48,7 +48,8 @@ def filled_down(
         for place, ranges in merges.items():
             if number in ranges and is_below_header:
                 value = cells[place]
-                is_label = (place < levels or place == leftmost) and str(value).isdigit()
+                is_whole = str(value).removeprefix("-").isdigit()
+                is_label = is_whole and (place < levels or place == leftmost)
                 held[place] = ranges[number], value, is_label or not _is_number(value)
         # A row with nothing of its own is only the lower part of a tall one.
         for place, (last, value, is_label) in (

@@ -30,7 +30,12 @@ def rows_of(result):
 @pytest.mark.parametrize("block_bytes", [7, 1 << 20])
 @pytest.mark.parametrize(
     ("kind", "first", "second"),
-    [("STRING", "a", "b"), ("INTEGER", 2024, 2025), ("DATE", dt.date(2025, 1, 2), dt.date.max)],
+    [
+        ("STRING", "a", "b"),
+        ("INTEGER", 2024, 2025),
+        ("INTEGER", -1, 0),
+        ("DATE", dt.date(2025, 1, 2), dt.date.max),
+    ],
 )
 def test_each_row_has_the_levels_of_pandas_index(
     tmp_path, monkeypatch, block_bytes, kind, first, second
@@ -57,6 +62,12 @@ def test_a_merged_amount_is_never_multiplied(tmp_path, paid):
     with pytest.raises(JobError, match=r"row 3 shares the number \$?120.*--verbatim"):
         read(ORDERS, path)
     assert rows_of(read(ORDERS, path, "--verbatim")) == [("Bo", "x", 120), ("Bo", "y", None)]
+
+
+def test_a_merged_code_with_a_leading_zero_is_no_amount(tmp_path):
+    rows = [["paid", "shop", "sku"], [5, "01067", "x"], [17, None, "y"]]
+    found = rows_of(read(ORDERS, sheet(tmp_path, rows, "B2:B3")))
+    assert found == [("01067", "x", 5), ("01067", "y", 17)]
 
 
 def test_a_record_that_is_two_rows_tall_counts_once(tmp_path):
