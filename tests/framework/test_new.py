@@ -129,6 +129,38 @@ def test_keys_that_first_appear_late_are_columns(tmp_path, form):
     }
 
 
+@pytest.mark.parametrize("odd", [["a"], [["a"]], {}, {"a": 1}])
+def test_one_late_list_or_object_does_not_reshape_a_column(tmp_path, odd):
+    records = [{"id": 1, "name": "x" * 2000}] * 200 + [{"id": 2, "name": odd}]
+    path = write(tmp_path / "a.jsonl", "\n".join(map(json.dumps, records)))
+    assert guessed(path) == {"id": "INTEGER", "name": "STRING"}
+
+
+@pytest.mark.parametrize(
+    ("texts", "kind"),
+    [
+        (["id,n\n1,2.5\n", "id;n\n2;2,5\n3;1.234,75\n"], "NUMERIC"),
+        (["id;n\n1;2,5\n", "id,n\n2,0.123456789\n"], "FLOAT"),
+        (["id,n\n1,25/01/2026\n", "id,n\n2,01/25/2026\n3,03/02/2026\n"], "DATE"),
+        (["id,n\n1,2.5\n", "id;n\n2;2,5\n3;x\n"], "STRING"),
+        (["id;n\n1;2.5\n2;2,5\n"], "STRING"),
+        (["id,n\n1,2\n", "Report,May\nid,n\n2,5\n3,11\n"], "INTEGER"),
+        (["id,n\n1,2\n", "id,n,note,note\n2,5,a,b\n"], "INTEGER"),
+    ],
+)
+def test_each_file_of_a_folder_may_be_written_in_its_own_way(tmp_path, texts, kind):
+    for number, text in enumerate(texts):
+        write(tmp_path / f"{number}.csv", text)
+    assert guessed(tmp_path) == {"id": "INTEGER", "n": kind}
+
+
+@pytest.mark.parametrize("kind", [pa.decimal32(5, 2), pa.decimal64(12, 2), pa.decimal128(12, 2)])
+def test_decimals_of_any_width_in_several_files_are_numeric(tmp_path, kind):
+    for name in ("1.parquet", "2.parquet"):
+        pq.write_table(pa.table({"n": pa.array([15], kind)}), tmp_path / name)
+    assert guessed(tmp_path) == {"n": "NUMERIC"}
+
+
 def test_late_keys_without_end_are_no_columns(tmp_path):
     records = [{"id": "x" * 2000}] * 200 + [{"id": "y", "seen": {f"u{n}": 1}} for n in range(600)]
     path = write(tmp_path / "a.jsonl", "\n".join(map(json.dumps, records)))

@@ -78,6 +78,8 @@ class _Key:
     repeated: bool = False
     has_lists: bool = False
     has_objects: bool = False
+    is_single: bool = False
+    """The head has single values for it, so a later list or object is the odd one out."""
 
     def name(self, names: Iterable[str], *, in_head: bool = False) -> dict[str, str]:
         """Makes members of those that are new, and gives each the name of its member."""
@@ -100,11 +102,17 @@ class _Key:
             twins = Objects(tokens, places, alike)
             self.side_by_side |= {fold(name) for name in alike if twins.find(name)[1].any()}
         names = self.name(objects.names, in_head=in_head)
-        is_nested = opens(tokens.first_bytes[objects.members])
-        numbers = objects.by_key({x: n for n, x in enumerate(objects.names)}.__getitem__)[is_nested]
-        nested = objects.members[is_nested]
+        initials = tokens.first_bytes[objects.members]
+        is_nested = opens(initials)
+        numbers = objects.by_key({x: n for n, x in enumerate(objects.names)}.__getitem__)
+        for number in np.unique(numbers[~is_nested & (initials != ord("n"))]) if in_head else ():
+            if name := names.get(objects.names[number]):
+                self.members[name].is_single = True
+        numbers, nested = numbers[is_nested], objects.members[is_nested]
         for number in (x for x in np.unique(numbers) if objects.names[x] in names):
             member, at = self.members[names[objects.names[number]]], nested[numbers == number]
+            if member.is_single and not in_head:
+                continue
             if len(lists := at[tokens.first_bytes[at] == LIST]):
                 member.repeated, at = True, tokens.children(lists)[0]
             member.has_lists |= LIST in tokens.first_bytes[at]
@@ -193,7 +201,10 @@ def _note_keys(keys: _Key, files: Sequence[StoredFile], options: ReadOptions) ->
                     yield from ({"": texts} for texts, _ in reader.batches(blocks, True))
                 elif (line := head.text.partition(b"\n")[0]) not in headers:
                     names = guess_names(head.text.decode(), source)
-                    keys.name(name.strip() for name in names if fold(name))
+                    counts = Counter(filter(None, map(fold, names)))
+                    # A row that has none of the known names is a title or a record.
+                    if not keys.members or counts.keys() & map(fold, keys.members):
+                        keys.name(name.strip() for name in names if counts[fold(name)] == 1)
                     if all(name.encode() in line for name in names):
                         headers.add(line)
 

@@ -25,6 +25,7 @@ _DATE_WORDS = {"date", "day", "dt"}
 _TIME_WORDS = {"time", "timestamp", "datetime", "ts", "hour"}
 _COORDINATE_WORDS = {"lat", "latitude", "lon", "lng", "longitude"}
 _NOT_MIDNIGHT = r"[1-9]\d?:\d\d|:0?[1-9]|:00[.,]0*[1-9]"
+_COMMA_OR_DAY_FIRST = r",(\d\d?|\d{4,})\b|\..*,|^\s*(1[3-9]|[23]\d)[-/.]\d+[-/.]\d{4}"
 _EXACT_DECIMALS = 6
 _WIDENINGS = (["INTEGER", "NUMERIC", "FLOAT"], ["DATE", "TIMESTAMP"])
 
@@ -89,6 +90,12 @@ def _widest(name: str, column: Survey, conventions: Conventions) -> Guess | None
     """Parquet files may each have their own type for it. One with no values says little."""
     parts = [x for x in column.values.values() if len(x)] or [*column.values.values()][:1]
     guesses = [_guess(name, values, conventions) for values in parts]
+    if guesses == [Guess("STRING")] and (text := parts[0]).type == pa.string():
+        first = _guess(name, text[: column.in_first_batch], conventions)
+        if first and first.type != "STRING":  # each file has its own decimal mark and day order
+            differs = matches(text, _COMMA_OR_DAY_FIRST)
+            halves = (pc.filter(text, x) for x in (differs, ~differs) if x.any())
+            guesses = [_guess(name, values, conventions) for values in halves]
     by_type = {guess.type: guess for guess in guesses if guess}
     if None in guesses or len(by_type) == 1:
         return None if None in guesses else guesses[0]

@@ -26,6 +26,8 @@ class Survey:
     is_rare: bool = True
     """The first records have no value for it, so a file may lack it."""
     repeated: bool = False
+    in_first_batch: int = 0
+    """So many of its values, which show how the first file is written."""
     members: dict[str, Survey] = field(default_factory=dict)
     values: dict[pa.DataType, pa.Array] = field(default_factory=dict)
     """The first ones, and one of each later shape. Files may differ in their types."""
@@ -60,6 +62,8 @@ class Survey:
         if known is None or not len(known):
             known, column = column[:_FIRST_VALUES], column[_FIRST_VALUES:]
             known = known.drop_null() if known.null_count else known
+        if is_first:
+            self.in_first_batch = len(known)
         telling = self._telling(column) if len(column) > column.null_count else column[:0]
         self.values[column.type] = pa.concat_arrays([known, telling]) if len(telling) else known
 
@@ -67,7 +71,8 @@ class Survey:
         kind = column.type
         if kind == pa.string():
             return self._of_new_shapes(column)
-        if kind in (pa.float64(), pa.uint64()) or pa.types.is_decimal(kind):
+        is_wide_decimal = pa.types.is_decimal(kind) and kind.bit_width > 64  # others always fit
+        if is_wide_decimal or kind in (pa.float64(), pa.uint64()):
             sizes = pc.abs(column)
             smallest = pc.min(pc.filter(sizes, pc.greater(sizes, pa.scalar(0, kind))))
             return pa.array([smallest.as_py(), pc.max(sizes).as_py()], kind).drop_null()
