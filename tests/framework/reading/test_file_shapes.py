@@ -340,7 +340,6 @@ def test_an_interval_of_parquet_is_neither_a_number_nor_text(tmp_path, writer):
     [
         (pa.array([3_723_500], pa.time32("ms")), "STRING", "01:02:03.500"),
         (pa.array([2**64 - 1], pa.uint64()), "NUMERIC", 2**64 - 1),
-        (pa.array(['{"a": 1}'], pa.json_()), "STRING", '{"a": 1}'),
         (pa.array(["7"]).dictionary_encode(), "INTEGER", 7),
         (
             pa.array([-1], pa.timestamp("ns")),
@@ -352,6 +351,12 @@ def test_an_interval_of_parquet_is_neither_a_number_nor_text(tmp_path, writer):
 def test_the_rarer_types_of_parquet_keep_their_values(tmp_path, values, kind, expected):
     pq.write_table(pa.table({"x": values}), tmp_path / "s.parquet")
     assert read(Layout(fields=[Field("x", kind)]), tmp_path).column("x") == [expected]
+
+
+def test_json_in_parquet_is_read_as_its_text(tmp_path):
+    duckdb.execute(f"""COPY (SELECT '{{"a": 1}}'::JSON AS shop) TO '{tmp_path}/s.parquet'""")
+    assert pq.ParquetFile(tmp_path / "s.parquet").schema.column(0).logical_type.type == "JSON"
+    assert read(Layout(fields=[SHOP]), tmp_path).column("shop") == ['{"a": 1}']
 
 
 def test_a_moment_of_parquet_beyond_the_calendar_is_no_text(tmp_path):
