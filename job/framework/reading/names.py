@@ -20,6 +20,9 @@ from job.framework.reading.values import convert
 from job.framework.terminal import one_line
 from job.pipeline import Field, Input, Layout
 
+MONEY_WORDS = {"price", "amount", "cost", "revenue", "fee", "tax", "salary", "balance", "fare"}
+MONEY_WORDS |= {"discount", "profit", "subtotal", "usd", "eur", "gbp", "payment", "wage"}
+
 _SEPARATORS = re.compile(r"[\s_\-\ufeff]+")
 _LISTED_COLUMNS = 40
 _FOLDER_NULL = "__HIVE_DEFAULT_PARTITION__"

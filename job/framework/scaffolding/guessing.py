@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from infra.model.tables import TypeName
 from job.framework.arrow_text import holds, matches
 from job.framework.reading.conventions import Conventions
-from job.framework.reading.names import fold, words_of
+from job.framework.reading.names import MONEY_WORDS, fold, words_of
 from job.framework.reading.values import clean_text, convert, passes_as, shown_conventions
 from job.framework.scaffolding.survey import FIRST_RECORDS, Survey
 from job.framework.schemas import NUMERIC_DIGITS, NUMERIC_SCALE
@@ -19,8 +19,6 @@ from job.pipeline import Field
 
 _CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "phone", "mobile", "fax", "tel"}
 _CODE_WORDS |= {"telephone", "isbn", "ean", "upc", "iban", "sku", "fips", "version"}
-_MONEY_WORDS = {"price", "amount", "cost", "revenue", "fee", "tax", "salary", "balance", "fare"}
-_MONEY_WORDS |= {"discount", "profit", "subtotal", "usd", "eur", "gbp", "payment", "wage"}
 _DATE_WORDS = {"date", "day", "dt"}
 _TIME_WORDS = {"time", "timestamp", "datetime", "ts", "hour"}
 _COORDINATE_WORDS = {"lat", "latitude", "lon", "lng", "longitude"}
@@ -107,7 +105,7 @@ def _guess(name: str, values: pa.Array, conventions: Conventions) -> Guess | Non
     words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
     kind = values.type
     if pa.types.is_floating(kind):
-        is_money = words & _MONEY_WORDS and _keeps_its_digits(values.cast(pa.string()))
+        is_money = words & MONEY_WORDS and _keeps_its_digits(values.cast(pa.string()))
         return Guess("NUMERIC", "money") if is_money else Guess("FLOAT")
     if getattr(kind, "extension_name", None) == "arrow.uuid":
         return Guess("STRING")
@@ -165,7 +163,7 @@ def _guess_from_text(text: pa.Array, words: set[str], conventions: Conventions) 
         return Guess("STRING", "has leading zeros")
     if words & _CODE_WORDS or some(r"^\+\d{7}") or _has_codes_with_an_e(text):
         return Guess("STRING", "looks like a code")
-    if (some("[$€£¥₹]") or words & _MONEY_WORDS) and _keeps_its_digits(text):
+    if (some("[$€£¥₹]") or words & MONEY_WORDS) and _keeps_its_digits(text):
         return Guess("NUMERIC", "money")
     if some(r"^\d{19}") and not passes_as(text, "INTEGER"):
         return Guess("STRING", "has more digits than INTEGER holds")

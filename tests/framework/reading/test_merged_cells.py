@@ -64,6 +64,15 @@ def test_a_merged_amount_is_never_multiplied(tmp_path, paid):
     assert rows_of(read(ORDERS, path, "--verbatim")) == [("Bo", "x", 120), ("Bo", "y", None)]
 
 
+def test_a_first_column_that_is_named_like_an_amount_is_not_multiplied(tmp_path):
+    rows = [["Tax paid", "Tax year"], [100, 2025], [None, 2026]]
+    layout = Layout(fields=[Field("tax_year", "INTEGER"), Field("tax_paid", "INTEGER")])
+    with pytest.raises(JobError, match="row 3 shares the number 100"):
+        read(layout, sheet(tmp_path, rows, "A2:A3"))
+    rows = [["Tax year", "Tax paid"], [2025, 100], [None, 7]]
+    assert rows_of(read(layout, sheet(tmp_path, rows, "A2:A3"))) == [(2025, 100), (2025, 7)]
+
+
 def test_a_merged_code_with_a_leading_zero_is_no_amount(tmp_path):
     rows = [["paid", "shop", "sku"], [5, "01067", "x"], [17, None, "y"]]
     found = rows_of(read(ORDERS, sheet(tmp_path, rows, "B2:B3")))
