@@ -124,7 +124,7 @@ SELECT * FROM (SELECT id FROM orders ORDER BY price DESC, id LIMIT 3) WHERE id >
 SELECT id, rank() OVER w a, dense_rank() OVER w b, sum(id) OVER w c, percent_rank() OVER w d, cume_dist() OVER w e FROM orders WINDOW w AS (PARTITION BY kind ORDER BY x DESC)
 SELECT id, count(*) OVER (PARTITION BY x) a, sum(id) OVER () b, sum(id) OVER (ORDER BY who RANGE BETWEEN 1 PRECEDING AND CURRENT ROW) c, last(kind) IGNORE NULLS OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) d FROM orders
 SELECT id, max(x) OVER (ORDER BY id ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING) a, count(*) OVER (ORDER BY who DESC RANGE BETWEEN 2 PRECEDING AND 1 FOLLOWING) b FROM orders
-SELECT id, max(x) OVER w a, avg(price) OVER w b, sort_array(collect_list(tags) OVER w) c, min(id) OVER (PARTITION BY x, day) d, count(*) OVER (PARTITION BY 1) e, min(day) OVER (PARTITION BY price) f, max(id) OVER (PARTITION BY n > 2) g, count(*) OVER (PARTITION BY tags) h FROM orders WINDOW w AS (PARTITION BY kind, who)
+SELECT id, max(x) OVER w a, avg(price) OVER w b, sort_array(collect_list(n) OVER w) c, min(id) OVER (PARTITION BY x, day) d, count(*) OVER (PARTITION BY 1) e, min(day) OVER (PARTITION BY price) f, max(id) OVER (PARTITION BY n > 2) g, count(*) OVER (PARTITION BY tags) h FROM orders WINDOW w AS (PARTITION BY kind, who)
 SELECT id, avg(price) OVER (PARTITION BY kind, who) a, sum(price) OVER (PARTITION BY who, kind) b FROM orders
 SELECT id FROM (SELECT *, max(id) OVER (PARTITION BY who) top, min(id) OVER () low FROM orders WHERE n <> 0) WHERE id IN (top, low) AND 6 / n > 0
 SELECT id, sum(gap) OVER (PARTITION BY kind) a, sum(twice) OVER (PARTITION BY kind) b FROM (SELECT *, id * 2 twice, id - min(id) OVER (PARTITION BY who) gap FROM orders)
