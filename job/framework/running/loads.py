@@ -48,7 +48,7 @@ class Load:
         """Whether the table is as this very run has left it before."""
         if self.new_files:
             return self.has_no_new_file
-        if self._appends:  # by `appended_once`
+        if self.appends:  # by `appended_once`
             return self.is_appended
         return bool(stored.standing) and self._is_like(stored.standing[-1], stored)
 
@@ -58,7 +58,7 @@ class Load:
             return self.has_no_new_file
         later = (each for each in stored.standing if each.number > run.number)
         upsets = (
-            each.was_altered or (each.origin.code != run.origin.code and not self._appends)
+            each.was_altered or (each.origin.code != run.origin.code and not self.appends)
             for each in later
         )
         return self._is_like(run, stored) and not any(upsets)
@@ -69,7 +69,7 @@ class Load:
         return replace(self, is_appended=True, notes=notes)
 
     @property
-    def _appends(self) -> bool:
+    def appends(self) -> bool:
         return isinstance(self.options.pipeline.table.write, Append)
 
     def _is_like(self, run: Record, stored: Stored) -> bool:
@@ -111,9 +111,8 @@ def plan_load(
     reading = replace(options.reading, rejects=None, max_rejects=0)
     # These would not replace the rows that an append made of the same inputs, but double them.
     means = [code.hash, machinery_hash(), setup, checks, versions, options.reading.max_rejects]
-    appends = isinstance(pipeline.table.write, Append)
     facts = [
-        [] if appends else means,
+        [] if load.appends else means,
         [pipeline.takes_run_time and day, files and repr(reading), options.writing.replace_day],
         [options.uses_sample, options.dataset, {x.name: versions[x.name] for x in pipeline.tables}],
         [
@@ -121,14 +120,16 @@ def plan_load(
                 each.input,
                 each.name,
                 each.size,
-                storage.crc32c(file) if as_uploaded or appends else each.crc32c or each.version,
+                storage.crc32c(file)
+                if as_uploaded or load.appends
+                else each.crc32c or each.version,
             )
             for each, file in files
         ],
     ]
     origin = replace(
         origin,
-        fingerprint=digest(facts) if appends or not varies else None,
+        fingerprint=digest(facts) if load.appends or not varies else None,
         file_count=len(files),
         files=[each for each, _ in files[:_FILES_NAMED]],
     )
@@ -138,7 +139,7 @@ def plan_load(
 def appended_once(load: Load, stored: Stored, selection: Selection) -> Load:
     """An append that does not go by its files takes the same inputs once, and each day once."""
     options, origin = load.options, load.origin
-    if load.new_files or not isinstance(options.pipeline.table.write, Append):
+    if load.new_files or not load.appends:
         return load
     anew, runs = _own_runs(load, stored)
     # A pipeline that is named alone, with no day, runs whatever has run before.

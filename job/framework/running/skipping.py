@@ -218,7 +218,7 @@ class Skipping:
             load = self._load(options, as_of=tables, follows=follows)
             for run in (x for x in runs if x.number >= follows and load.was_done_by(x, stored)):
                 as_of[pipeline.table.name] = stored.until(run)
-                is_of_a_query = isinstance(pipeline.table.write, Append) and not load.new_files
+                is_of_a_query = load.appends and not load.new_files
                 return load.as_appended_by(run) if is_of_a_query else load
         return None
 
