@@ -13,9 +13,10 @@ import pytest
 from job.framework.errors import JobError
 from job.framework.reading.conventions import Conventions
 from job.framework.reading.options import ReadOptions
-from job.framework.reading.untyped import all_records, first_records
+from job.framework.reading.untyped import all_records
 from job.framework.scaffolding.guessing import guess_fields, legal_names, missing_marks
 from job.framework.scaffolding.survey import Survey
+from tests.framework.reading.reader import first_records
 from tests.framework.running import command, read_lines, write
 from tests.project import ROOT, copy_machinery
 from tests.shop import ANSWERS, FILES, QUERIES, as_text

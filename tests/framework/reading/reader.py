@@ -12,6 +12,7 @@ from job.framework.progress import Progress
 from job.framework.reading.accepted import read_input
 from job.framework.reading.names import sources_for
 from job.framework.reading.plan import plan_input, plan_inputs
+from job.framework.reading.untyped import all_records
 from job.framework.summary import Counts
 from job.pipeline import POSITION, Input, Layout
 from tests.framework.running import parse
@@ -28,6 +29,10 @@ class Read:
 
     def column(self, name):
         return [record[name] for record in self.records]
+
+
+def first_records(path, options):
+    return next(all_records(path, options))
 
 
 def read(what, path, *options, cores=1):

@@ -23,9 +23,8 @@ from job.framework.errors import JobError
 from job.framework.reading import chunks
 from job.framework.reading.csv import header as csv_header
 from job.framework.reading.options import ReadOptions
-from job.framework.reading.untyped import first_records
 from job.pipeline import Field, Layout
-from tests.framework.reading.reader import read
+from tests.framework.reading.reader import first_records, read
 from tests.framework.running import write, write_lines
 
 SHOP, DAY, SOLD = Field("shop", "STRING"), Field("day", "DATE"), Field("sold", "NUMERIC")
